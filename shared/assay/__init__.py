@@ -1,0 +1,1 @@
+"""Assay keeps bad data from being published."""

@@ -1,0 +1,30 @@
+"""What the checking core may ask about the past. The ledger answers; the core never imports it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Protocol
+
+from assay.results import Status
+
+
+@dataclass(frozen=True)
+class Point:
+    """An earlier verdict of one rule."""
+
+    at: datetime
+    partition: str | None
+    version: str | None
+    value: Any
+    status: Status
+    admitted: bool  # its data went through the gate, by passing or by override, or was checked in place
+    accepted: bool  # someone overrode this verdict, or accepted its value as the new normal
+
+
+class History(Protocol):
+    def points(self, rule: str, *, limit: int, before: str | None = None) -> Sequence[Point]:
+        """The newest `limit` verdicts of a rule on this table at this gate, oldest first.
+
+        A partition counts once, by its latest verdict, and so does a version of an unpartitioned table.
+        `before` keeps only partitions with a smaller key.
+        """
