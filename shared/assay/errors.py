@@ -33,6 +33,10 @@ class QueryError(RuleError):
     """The engine refused or cancelled one statement, and is still usable."""
 
 
+class DataError(QueryError):
+    """A statement failed on a value, which the message may quote."""
+
+
 class LedgerError(AssayError):
     """A ledger that cannot be reached or used."""
 

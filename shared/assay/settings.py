@@ -1,0 +1,54 @@
+"""Where a workspace keeps its data, and the limits that the environment sets."""
+
+import os
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from assay.errors import AssayError
+from assay.fields import parse_duration
+
+WORKSPACE_FILE = "workspace.yaml"
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: Path
+
+    @classmethod
+    def find(cls, start: Path) -> "Settings":
+        """The workspace that `start` lies in. None is needed where the environment names both databases."""
+        start = start.resolve()
+        if not start.exists():
+            raise AssayError(f"{start} does not exist.")
+        for folder in (start, *start.parents):
+            if (folder / WORKSPACE_FILE).is_file():
+                return cls(folder)
+        if os.environ.get("ASSAY_WAREHOUSE") and os.environ.get("ASSAY_LEDGER"):
+            return cls(start)
+        raise AssayError(f"{start} is not in a workspace: it has no {WORKSPACE_FILE}. `assay init DIR` makes one.")
+
+    @property
+    def state(self) -> Path:
+        return self.root / ".assay"
+
+    @property
+    def warehouse_url(self) -> str:
+        return self._url("ASSAY_WAREHOUSE", f"duckdb:///{self.state / 'warehouse.duckdb'}")
+
+    @property
+    def ledger_url(self) -> str:
+        return self._url("ASSAY_LEDGER", f"sqlite:///{self.state / 'ledger.sqlite'}")
+
+    def _url(self, variable: str, default: str) -> str:
+        """A relative file is taken from the workspace, so that every process finds the same one."""
+        url = os.environ.get(variable) or default
+        scheme, _, path = url.partition(":///")
+        return f"{scheme}:///{self.root / path}" if scheme in ("duckdb", "sqlite") and path else url
+
+
+def duration_setting(variable: str, default: str) -> timedelta:
+    try:
+        return parse_duration(os.environ.get(variable) or default)
+    except ValueError as error:
+        raise AssayError(f"{variable}: {error}") from None

@@ -1,0 +1,1 @@
+"""SQL as syntax trees: building it, reading what users wrote, and literals that compare exactly."""

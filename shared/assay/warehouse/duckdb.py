@@ -1,0 +1,255 @@
+"""DuckDB: a warehouse in a file, and the scratch database in which files and DataFrames are checked."""
+
+import re
+import struct
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import duckdb
+from sqlglot import exp
+
+from assay.columns import Column, Portable
+from assay.errors import DataError, QueryError, WarehouseError
+from assay.settings import duration_setting
+from assay.sql import build
+from assay.sql.build import Sql
+from assay.warehouse.base import Relation, Rows, Store
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_TYPES: dict[Portable, str] = {
+    "text": r"VARCHAR.*|UUID|ENUM\(.*\)",
+    "integer": r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM",
+    "float": r"FLOAT|DOUBLE",
+    "decimal": r"DECIMAL\(.*\)",
+    "boolean": r"BOOLEAN",
+    "date": r"DATE",
+    "timestamp": r"TIMESTAMP(_S|_MS|_NS)?",
+    "timestamptz": r"TIMESTAMP WITH TIME ZONE|TIMESTAMPTZ(_NS)?",
+    "time": r"TIME(_NS)?",
+    "binary": r"BLOB",
+}
+# DuckDB's own file lock keeps other processes out, but not other threads of this one.
+_threads: dict[Path, threading.RLock] = defaultdict(threading.RLock)
+
+
+def _portable(native: str) -> Portable:
+    if native.endswith("]"):
+        return "other"
+    return next((kind for kind, pattern in _TYPES.items() if re.fullmatch(pattern, native, re.DOTALL)), "other")
+
+
+def _as_stored(value: float | None) -> float | None:
+    """A 32-bit float by its shortest spelling, 0.3, rather than 0.30000001192092896."""
+    for digits in range(1, 10) if value is not None else ():
+        with suppress(OverflowError):
+            if struct.unpack("f", struct.pack("f", short := float(f"{value:.{digits}g}")))[0] == value:
+                return short
+    return value
+
+
+def _open_in_turn(path: Path, write: bool, deadline: float) -> duckdb.DuckDBPyConnection:
+    while True:
+        try:
+            return duckdb.connect(path, read_only=not write, config=_OFFLINE)
+        except duckdb.Error as error:
+            if "lock" not in str(error).lower().replace("block", ""):
+                raise WarehouseError(f"Cannot open the warehouse {path}: {error}") from None
+            if time.monotonic() > deadline:
+                holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
+                raise _busy(path, holder[1] if holder else "another process") from None
+            time.sleep(0.1)
+
+
+def _busy(path: Path, holder: str) -> WarehouseError:
+    return WarehouseError(
+        f"Timed out waiting for the lock on {path}, held by {holder}. A DuckDB file admits one writing process: "
+        "close the other one, raise ASSAY_LOCK_TIMEOUT, or use Postgres."
+    )
+
+
+class Engine(Store):
+    title = "DuckDB"
+    dialect = "duckdb"
+
+    @classmethod
+    @contextmanager
+    def connect(cls, url: str, *, write: bool, wait: float | None) -> Iterator[Self]:
+        file = url.partition(":///")[2]
+        if not file or file.endswith(":memory:"):
+            raise WarehouseError(f"'{url}' names no file; write duckdb:///relative.duckdb or duckdb:////absolute.duckdb.")
+        path = Path(file).resolve()
+        if not write and not path.exists():
+            raise WarehouseError(f"The warehouse {path} does not exist.")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise WarehouseError(f"Cannot create the warehouse {path}: {error.strerror}.") from None
+        wait = duration_setting("ASSAY_LOCK_TIMEOUT", "10m").total_seconds() if wait is None else wait
+        deadline = time.monotonic() + wait
+        with ExitStack() as stack:
+            if not _threads[path].acquire(timeout=wait):
+                raise _busy(path, "another thread")
+            stack.callback(_threads[path].release)
+            connection = stack.enter_context(_open_in_turn(path, write, deadline))
+            connection.execute("SET enable_progress_bar = false")
+            yield cls(connection)
+
+    @classmethod
+    @contextmanager
+    def scratch(cls, timezone: str = "UTC") -> Iterator[Self]:
+        """An empty database in memory, which spills to the temp folder."""
+        with (
+            tempfile.TemporaryDirectory(prefix="assay-") as spill,
+            duckdb.connect(config={**_OFFLINE, "temp_directory": spill}) as connection,
+        ):
+            connection.execute("SET enable_progress_bar = false")
+            engine = cls(connection)
+            engine._set_timezone(timezone)
+            yield engine
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        alarm = threading.Timer(self.timeout.total_seconds(), self.connection.interrupt)
+        alarm.daemon = True
+        alarm.start()
+        try:
+            yield
+        except duckdb.InterruptException:
+            raise self.timed_out() from None
+        except (duckdb.FatalException, duckdb.ConnectionException) as error:
+            raise WarehouseError(f"DuckDB failed: {error}") from None
+        except duckdb.Error as error:
+            about_sql = isinstance(error, duckdb.BinderException | duckdb.CatalogException | duckdb.ParserException)
+            cause = re.split(r"\n\s*(?:\n|Candidate functions)", str(error))[0]
+            raise (QueryError if about_sql else DataError)(" ".join(cause.split())) from None
+        finally:
+            alarm.cancel()
+
+    def _set_timezone(self, zone: str) -> None:
+        with self._guarded():
+            self.connection.execute(f"SET SESSION TimeZone = {self.sql(build.text(zone))}")
+
+    def _catalog(self, name: str | None, schema: Sequence[str]) -> list[tuple[str, str, str]]:
+        def like(field: str, value: Sql) -> Sql:
+            return exp.Lower(this=build.column(field)).eq(exp.Lower(this=value))
+
+        here = build.column("table_catalog").isin(build.call("current_database"), build.text("temp"))
+        place = build.all_of(
+            like("table_catalog", build.text(schema[0])) if len(schema) > 1 else here,
+            like("table_schema", build.text(schema[-1]) if schema else build.call("current_schema")),
+            like("table_name", build.text(name)) if name else None,
+        )
+        fields = map(build.column, ("table_catalog", "table_schema", "table_name"))
+        return self.fetch(build.select(fields, build.table("information_schema", "tables"), place)).values
+
+    def find(self, *parts: str) -> Relation | None:
+        found = self._catalog(parts[-1], parts[:-1])
+        if not found:
+            return None
+        table = build.table(*found[0][-max(2, len(parts)) :])
+        return Relation(table, self.describe(build.select([exp.Star()], table)))
+
+    def tables(self, *schema: str) -> list[str]:
+        return sorted(name for _, _, name in self._catalog(None, schema))
+
+    def describe(self, query: exp.Query) -> tuple[Column, ...]:
+        with self._guarded():
+            rows = self.connection.execute(f"DESCRIBE {self.sql(query)}").fetchall()
+        return tuple(Column(name, _portable(native), native) for name, native, *_ in rows)
+
+    def fetch(self, query: exp.Query) -> Rows:
+        with self._guarded():
+            values = self.connection.execute(self.sql(query)).fetchall()
+        fields = self.connection.description
+        if any(single := [str(field[1]) == "FLOAT" for field in fields]):
+            values = [tuple(_as_stored(v) if s else v for v, s in zip(row, single, strict=True)) for row in values]
+        return Rows([field[0] for field in fields], values)
+
+    def stream(self, query: exp.Query) -> Iterator[Sequence[tuple[Any, ...]]]:
+        with self._guarded():
+            self.connection.execute(self.sql(query))
+            yield from iter(lambda: self.connection.fetchmany(10_000), [])
+
+    def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
+        with self._guarded():
+            return self.connection.execute(self.sql(relation.select())).to_arrow_reader()
+
+    @contextmanager
+    def snapshot(self, timezone: str, *, write: bool = False, pin: exp.Table | None = None) -> Iterator[None]:
+        """The file's lock already keeps writers out. A transaction would let one rule's error abort the rest."""
+        before = self.fetch(build.select([build.call("current_setting", build.text("TimeZone"))])).values[0][0]
+        self._set_timezone(timezone)
+        try:
+            yield
+        finally:
+            with suppress(QueryError):
+                self._set_timezone(before)
+
+    def full_match(self, value: Sql, pattern: str) -> Sql:
+        return build.call("regexp_full_match", value, build.text(pattern))
+
+    def adapt(self, tree: Sql, dialect: str) -> Sql:
+        """0 / 0 is NaN, which is greater than every number unless it is read as missing."""
+        for division in reversed(list(tree.find_all(exp.Div))):
+            if dialect == "duckdb" and not division.expression.is_number and not division.find(exp.Interval):
+                division.replace(exp.Nullif(this=division.copy(), expression=build.cast(build.text("NaN"), "double")))
+        return tree
+
+    def execute(self, statement: Sql) -> None:
+        with self._guarded():
+            self.connection.execute(self.sql(statement))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute(exp.Transaction())
+        try:
+            yield
+        except BaseException:
+            self.execute(exp.Rollback())
+            raise
+        self.execute(exp.Commit())
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        yield  # the whole file is locked while it is open
+
+    def ensure_schema(self, name: str) -> None:
+        self.execute(exp.Create(this=exp.Table(db=build.name(name)), kind="SCHEMA", exists=True))
+
+    def stage(self, table: exp.Table, scratch: "Engine", rows: Relation) -> None:
+        stored = [build.named(_storable(column), column.name) for column in rows.columns]
+        self.receive(table, scratch.arrow(Relation(build.select(stored, rows.source), rows.columns)))
+
+    def receive(self, table: exp.Table, batches: "pa.RecordBatchReader") -> None:
+        self.connection.register("_assay_incoming", batches)
+        try:
+            self.create(table, build.select([exp.Star()], build.table("_assay_incoming")))
+        finally:
+            self.connection.unregister("_assay_incoming")
+
+    def write_csv(self, query: exp.Query, file: Path) -> None:
+        """Every value is quoted, so that NULL, empty text and Postgres's end marker stay apart."""
+        options = "FORMAT csv, HEADER false, FORCE_QUOTE *"
+        with self._guarded():
+            self.connection.execute(f"COPY ({self.sql(query)}) TO {self.sql(build.text(str(file)))} ({options})")
+
+    def row_hash(self, values: Sequence[Sql]) -> Sql:
+        return build.call("hash", *(build.cast(value, "text") for value in values))
+
+
+def _storable(column: Column) -> Sql:
+    """One stored type for each portable one where that loses nothing, so that deliveries agree."""
+    value = build.column(column.name)
+    if column.type == "text":
+        return build.cast(value, "text")
+    narrow = column.type == "integer" and not re.search("HUGE|UBIG|BIGNUM", column.native)
+    return build.cast(value, "bigint") if narrow else value

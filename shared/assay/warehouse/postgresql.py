@@ -1,0 +1,256 @@
+"""Postgres, through psycopg 3. A borrowed psycopg2 connection can be checked through as well."""
+
+import hashlib
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import psycopg
+from sqlglot import exp
+
+from assay.columns import Column, Portable, match_name
+from assay.errors import AssayError, DataError, QueryError, WarehouseError, scrub
+from assay.settings import duration_setting
+from assay.sql import build
+from assay.sql.build import Sql
+from assay.warehouse import _postgres_sql
+from assay.warehouse.base import Relation, Rows, Store
+
+if TYPE_CHECKING:
+    from assay.warehouse.duckdb import Engine as DuckDB
+
+_IDLE = 0  # a connection's transaction status, in both drivers
+_PORTABLE: dict[Portable, str] = {
+    "text": r"text|character.*|uuid|name|citext",
+    "integer": r"smallint|integer|bigint",
+    "float": r"real|double precision",
+    "decimal": r"numeric(\(.*\))?",
+    "boolean": r"boolean",
+    "date": r"date",
+    "timestamp": r"timestamp(\(\d\))? without time zone",
+    "timestamptz": r"timestamp(\(\d\))? with time zone",
+    "time": r"time(\(\d\))? without time zone",
+    "binary": r"bytea",
+}
+_STORED = {"integer": "bigint", "float": "double precision", "decimal": "numeric", "binary": "bytea", "other": "jsonb"}
+_STORED_BY_NATIVE = {"FLOAT": "real", "INTERVAL": "interval"} | dict.fromkeys(
+    ("HUGEINT", "UHUGEINT", "UBIGINT", "BIGNUM"), "numeric"
+)
+_TABLES = """
+    SELECT n.nspname, c.relname, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (%(name)s::text IS NULL OR lower(c.relname) = lower(%(name)s))
+      AND coalesce(lower(n.nspname) = lower(%(schema)s), pg_table_is_visible(c.oid) AND n.nspname <> 'pg_catalog')
+    ORDER BY n.nspname = %(schema)s DESC"""
+_COLUMNS = """
+    SELECT a.attname, format_type(a.atttypid, a.atttypmod), format_type(b.oid, NULL), b.typtype = 'e'
+    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
+    JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
+    WHERE a.attrelid = %(table)s AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"""
+_TYPES = "SELECT oid::bigint, format_type(oid, NULL), typtype = 'e' FROM pg_type WHERE oid::bigint = ANY(%(oids)s)"
+
+
+def _portable(base: str, enum: bool) -> Portable:
+    if base.endswith("]"):
+        return "other"
+    return "text" if enum else next((kind for kind, names in _PORTABLE.items() if re.fullmatch(names, base)), "other")
+
+
+class Engine(Store):
+    title = "Postgres"
+    dialect = "postgres"
+
+    @classmethod
+    @contextmanager
+    def connect(cls, url: str, *, write: bool, wait: float | None) -> Iterator[Self]:
+        plain = re.sub(r"^[\w+]+://", "postgresql://", url)
+        try:
+            options: dict[str, Any] = {"connect_timeout": 10, "application_name": "assay", "client_encoding": "utf8"}
+            options |= psycopg.conninfo.conninfo_to_dict(plain)
+            if "@" in str(options.get("host")):
+                raise psycopg.ProgrammingError("write an @ in the password as %40")
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        except psycopg.Error as error:
+            cause = " ".join(str(error).split())
+            raise WarehouseError(scrub(f"Cannot reach the warehouse {url}: {cause}", url)) from None
+        try:
+            engine = cls(connection)
+            engine._configure(local=False)
+            with suppress(QueryError):  # from version 14: a killed client's query ends, and frees its locks
+                engine._run("SET client_connection_check_interval = 1000")
+            yield engine
+        finally:
+            connection.close()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            diagnosis = getattr(error, "diag", None)
+            if diagnosis is None:
+                raise
+            state, cause = diagnosis.sqlstate or "", diagnosis.message_primary or " ".join(str(error).split())
+            if self.connection.closed:
+                raise WarehouseError(f"The connection to the Postgres warehouse was lost: {scrub(cause)}") from None
+            if state == "57014" and "timeout" in cause:
+                raise self.timed_out() from None
+            if state == "55P03":
+                raise QueryError("Timed out waiting for a lock that another session holds (ASSAY_LOCK_TIMEOUT).") from None
+            if state == "2BP01" or "used by a view" in cause:
+                raise QueryError(f"{cause}: {diagnosis.message_detail}") from None
+            raise (QueryError if state.startswith(("42", "0A", "25", "3F")) else DataError)(cause) from None
+
+    def _run(self, statement: str, **parameters: Any) -> Any:
+        with self._guarded():
+            cursor = self.connection.cursor()
+            if isinstance(cursor, psycopg.Cursor):
+                cursor.row_factory = psycopg.rows.tuple_row
+            cursor.execute(statement, parameters or None)
+            return cursor
+
+    def _configure(self, *, local: bool, **more: str) -> None:
+        settings = {
+            "statement_timeout": str(max(1, int(self.timeout.total_seconds() * 1000))),
+            "lock_timeout": str(max(1, int(duration_setting("ASSAY_LOCK_TIMEOUT", "10m").total_seconds() * 1000))),
+            "standard_conforming_strings": "on",  # literals are written on this understanding
+            "DateStyle": "ISO, YMD",
+            **more,
+        }
+        self._run("; ".join(f"SET {'LOCAL ' * local}{k} = {self.sql(build.text(v))}" for k, v in settings.items()))
+
+    @contextmanager
+    def _block(self, *, keep: bool, begin: str = "BEGIN") -> Iterator[None]:
+        """A transaction, or a savepoint inside one. It is rolled back unless `keep`."""
+        idle = self.connection.info.transaction_status == _IDLE
+        own = idle and self.connection.autocommit
+        self._run(begin if own else "SAVEPOINT assay")
+        try:
+            yield
+            if keep:
+                self._run("COMMIT" if own else "RELEASE assay")
+        except BaseException:
+            keep = False
+            raise
+        finally:
+            if not keep and not self.connection.closed:
+                self._run("ROLLBACK" if own else "ROLLBACK TO assay; RELEASE assay")
+                if idle and not own:
+                    self.connection.rollback()
+
+    def _read(self, statement: str, **parameters: Any) -> Any:
+        with self._block(keep=False):
+            self._run("SET LOCAL transaction_read_only = on")
+            return self._run(statement, **parameters)
+
+    def find(self, *parts: str) -> Relation | None:
+        if len(parts) > 2 and parts[0] != self.connection.info.dbname:
+            return None
+        found = self._read(_TABLES, schema=parts[-2] if len(parts) > 1 else None, name=parts[-1]).fetchall()
+        chosen = match_name(parts[-1], {name for _, name, _ in found})
+        if chosen is None:
+            return None
+        schema, name, oid = next(row for row in found if row[1] == chosen)
+        fields = self._read(_COLUMNS, table=oid).fetchall()
+        columns = tuple(Column(field, _portable(base, enum), native) for field, native, base, enum in fields)
+        return Relation(build.table(schema, name), columns)
+
+    def tables(self, *schema: str) -> list[str]:
+        return sorted(row[1] for row in self._read(_TABLES, schema=schema[-1] if schema else None, name=None))
+
+    def describe(self, query: exp.Query) -> tuple[Column, ...]:
+        fields = self._read(self.sql(build.select([exp.Star()], query).limit(0))).description
+        types = {oid: rest for oid, *rest in self._read(_TYPES, oids=[field.type_code for field in fields])}
+        return tuple(Column(f.name, _portable(*types[f.type_code]), types[f.type_code][0]) for f in fields)
+
+    def fetch(self, query: exp.Query) -> Rows:
+        cursor = self._read(self.sql(query))
+        with self._guarded():
+            return Rows([field.name for field in cursor.description], cursor.fetchall())
+
+    def stream(self, query: exp.Query) -> Iterator[Sequence[tuple[Any, ...]]]:
+        with self._block(keep=False), self._guarded():
+            self._run(f"DECLARE assay_rows NO SCROLL CURSOR FOR {self.sql(query)}")
+            yield from iter(lambda: self._run("FETCH 10000 FROM assay_rows").fetchall(), [])
+
+    @contextmanager
+    def snapshot(self, timezone: str, *, write: bool = False, pin: exp.Table | None = None) -> Iterator[None]:
+        with self._block(keep=write, begin="BEGIN ISOLATION LEVEL REPEATABLE READ"):
+            self._configure(local=True, TimeZone=timezone)
+            if pin is not None:  # before the first query: a table rewritten after a snapshot began reads as empty
+                self._run(f"LOCK TABLE {self.sql(pin)} IN ACCESS SHARE MODE")
+            yield
+
+    def full_match(self, value: Sql, pattern: str) -> Sql:
+        return _postgres_sql.matches(value, pattern, whole=True)
+
+    def without_nan(self, value: Sql, column: Column) -> Sql | None:
+        return exp.Nullif(this=value, expression=build.text("NaN")) if column.type in ("float", "decimal") else None
+
+    def same(self, left: Sql, right: Sql) -> Sql:
+        """Arrays compare NULLs as equal and can be hashed; IS NOT DISTINCT FROM forces a nested loop."""
+        return exp.array(left).eq(exp.array(right))
+
+    def adapt(self, tree: Sql, dialect: str) -> Sql:
+        return _postgres_sql.from_duckdb(tree) if dialect == "duckdb" else tree
+
+    def execute(self, statement: Sql) -> None:
+        with self._block(keep=True):
+            self._run(self.sql(statement))
+
+    def transaction(self) -> Any:
+        return self._block(keep=True)
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        key = int.from_bytes(hashlib.sha256(f"assay {name}".encode()).digest()[:8], signed=True)
+        with self._block(keep=True):
+            self._run("SET LOCAL statement_timeout = 0")
+            self._run("SELECT pg_advisory_lock(%(key)s)", key=key)
+        try:
+            yield
+        finally:
+            with suppress(AssayError):  # a lost connection has given it up already
+                self._run("SELECT pg_advisory_unlock(%(key)s)", key=key)
+
+    def ensure_schema(self, name: str) -> None:
+        """CREATE SCHEMA IF NOT EXISTS needs the right to create one, even where it exists."""
+        if not self._read("SELECT 1 FROM pg_namespace WHERE nspname = %(name)s", name=name).fetchall():
+            self.execute(exp.Create(this=exp.Table(db=build.name(name)), kind="SCHEMA"))
+
+    def create(self, table: exp.Table, query: exp.Query, *, working: bool = False) -> None:
+        unlogged = exp.Properties(expressions=[exp.UnloggedProperty()]) if working else None
+        self.execute(exp.Create(this=table.copy(), kind="TABLE", expression=query.copy(), properties=unlogged))
+
+    def stage(self, table: exp.Table, scratch: "DuckDB", rows: Relation) -> None:
+        stored = [_as_stored(column) for column in rows.columns]
+        nulls = [build.named(build.cast(exp.null(), self.type_of(column)), column.name) for column in stored]
+        values = [_as_text(column, kept) for column, kept in zip(rows.columns, stored, strict=True)]
+        with tempfile.TemporaryDirectory(prefix="assay-") as folder, self._block(keep=True), self._guarded():
+            file = Path(folder, "rows.csv")
+            scratch.write_csv(build.select(values, rows.source), file)
+            self.create(table, build.select(nulls, where=exp.false()), working=True)
+            command = f"COPY {self.sql(table)} FROM STDIN (FORMAT csv, FREEZE)"
+            with file.open("rb") as source, self.connection.cursor().copy(command) as copy:
+                while chunk := source.read(1 << 20):
+                    copy.write(chunk)
+
+    def row_hash(self, values: Sequence[Sql]) -> Sql:
+        return build.call("hashtextextended", build.cast(build.call("ROW", *values), "text"), build.number(0))
+
+
+def _as_stored(column: Column) -> Column:
+    if len(column.name.encode()) > 63:
+        raise QueryError(f"The column name '{column.name}' is longer than the 63 bytes that Postgres keeps.")
+    native = _STORED_BY_NATIVE.get(column.native) or _STORED.get(column.type, column.type)
+    return Column(column.name, column.type, native)
+
+
+def _as_text(column: Column, stored: Column) -> Sql:
+    """A DuckDB value, spelt so that Postgres reads it."""
+    value = build.column(column.name)
+    if stored.native == "bytea":
+        return exp.DPipe(this=build.text("\\x"), expression=build.call("hex", value))
+    return build.call("to_json", value) if stored.native == "jsonb" else value
