@@ -1,0 +1,145 @@
+"""What the attempts of one table at one gate do to its incidents. No SQL here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from assay.ledger.incidents import Changes, Incident
+from assay.results import DELIVERY, RANK, Attempt, Result
+
+WORSE_BY = 10  # times as many failing rows as the last alert told of
+
+
+class Tracker:
+    def __init__(self, changes: Changes, still_open: Iterable[Incident], batch: Sequence[Attempt]) -> None:
+        self._changes = changes
+        self._open: dict[tuple[str, str | None], list[Incident]] = defaultdict(list)  # by rule and partition
+        self._warnings: dict[str, set[Incident]] = defaultdict(set)  # on partitions, by rule
+        for incident in still_open:
+            self._add(incident)
+        self._failing_whole = {
+            result.name
+            for attempt in batch
+            if attempt.partition is None
+            for result in attempt.results
+            if result.status != "pass"
+        }
+
+    def follow(self, attempt: Attempt, attempt_id: int, flagged_before: Mapping[str, str]) -> None:
+        """`flagged_before` holds the rules that did not pass when this partition was last attempted."""
+        overridden = {override.rule for override in attempt.overrides}
+        for result in with_delivery(attempt):
+            if result.name in overridden and result.status != "pass":
+                self._excuse(attempt, result)
+                continue
+            if RANK[result.status] < RANK["fail"]:
+                self._recover(attempt, result)
+            if result.status != "pass":
+                self._flag(attempt, attempt_id, result, repeated=result.name in flagged_before)
+
+    def close_removed(self, attempt: Attempt, in_force: Iterable[str]) -> None:
+        known = {DELIVERY, *in_force}
+        for incident in [each for (rule, _), group in self._open.items() if rule not in known for each in group]:
+            self._remove(incident)
+            self._changes.resolve(incident, attempt.at, "rule removed", run_id=attempt.run_id)
+
+    def _excuse(self, attempt: Attempt, result: Result) -> None:
+        """An override ends the incident, so that the next blocked delivery is heard of. It has an alert of its own."""
+        for incident in list(self._open[result.name, attempt.partition]):
+            if incident.subject == attempt.subject or incident.of_delivery:
+                self._remove(incident)
+                self._changes.close(incident, attempt.at, "overridden")
+
+    def _recover(self, attempt: Attempt, result: Result) -> None:
+        candidates = list(self._open[result.name, attempt.partition])
+        if attempt.partition is not None:
+            candidates += self._earlier_warnings(attempt, result)
+            if result.name not in self._failing_whole:
+                candidates += [incident for incident in self._open[result.name, None] if incident.of_delivery]
+        for incident in candidates:
+            if RANK[result.status] < RANK[incident.severity] and _speaks_for(attempt, incident):
+                self._remove(incident)
+                note = "it still warns" if result.status == "warn" else None
+                self._changes.resolve(incident, attempt.at, run_id=attempt.run_id, note=note)
+
+    def _flag(self, attempt: Attempt, attempt_id: int, result: Result, *, repeated: bool) -> None:
+        same = [each for each in self._open[result.name, attempt.partition] if each.subject == attempt.subject]
+        if not same and result.status == "warn":
+            same = self._earlier_warnings(attempt, result)
+            if not same and repeated and attempt.partition is not None:
+                return  # a rerun of an old partition, whose warning was told then
+        if same:
+            self._repeat(same[0], attempt, attempt_id, result)
+            return
+        incident = Incident("rule", attempt.table, attempt.gate, result.status, result.status, attempt.at, attempt.at)
+        _describe(incident, attempt, attempt_id, result)
+        incident.alerted_rows = result.failing_rows
+        self._add(incident)
+        if result.status == "warn" and repeated:
+            self._changes.keep(incident)  # what is left of a failure, or a warning that someone accepted
+        else:
+            self._changes.alert("opened", incident, attempt.at)
+
+    def _repeat(self, incident: Incident, attempt: Attempt, attempt_id: int, result: Result) -> None:
+        incident.occurrences += 1
+        self._changes.keep(incident)
+        if incident.of_delivery and attempt.outcome == "checked":
+            return  # the incident goes on describing the delivery
+        if RANK[result.status] < RANK["fail"] <= RANK[incident.severity]:
+            return  # an attempt that was recorded late
+        was_blocked, told_of = incident.blocked, incident.alerted_rows
+        self._remove(incident)
+        _describe(incident, attempt, attempt_id, result)
+        self._add(incident)
+        graver = RANK[result.status] > RANK[incident.worst] or (incident.blocked and not was_blocked)
+        larger = bool(told_of and result.status != "warn" and (result.failing_rows or 0) >= told_of * WORSE_BY)
+        if graver:
+            incident.worst = max(incident.worst, result.status, key=RANK.__getitem__)
+            incident.acknowledged_by = incident.acknowledged_at = None
+        snoozed = incident.snoozed_until is not None and incident.snoozed_until > attempt.at
+        if (graver or larger) and not snoozed and not incident.acknowledged_at:
+            incident.alerted_rows = result.failing_rows
+            self._changes.alert("worsened", incident, attempt.at)
+
+    def _earlier_warnings(self, attempt: Attempt, result: Result) -> list[Incident]:
+        """A warning follows the newest partition, or a rule that warns daily would leave an incident for each day."""
+        earlier = [
+            incident
+            for incident in self._warnings[result.name]
+            if incident.subject == attempt.subject and str(incident.partition) < (attempt.partition or "")
+        ]
+        return sorted(earlier, key=lambda incident: str(incident.partition), reverse=True)
+
+    def _add(self, incident: Incident) -> None:
+        self._open[str(incident.rule), incident.partition].append(incident)
+        if incident.severity == "warn" and incident.partition is not None:
+            self._warnings[str(incident.rule)].add(incident)
+
+    def _remove(self, incident: Incident) -> None:
+        self._open[str(incident.rule), incident.partition].remove(incident)
+        self._warnings[str(incident.rule)].discard(incident)
+
+
+def with_delivery(attempt: Attempt) -> list[Result]:
+    """Data that went through the gate was delivered, whether or not a result says so."""
+    if attempt.outcome in ("loaded", "published") and all(result.name != DELIVERY for result in attempt.results):
+        return [Result(attempt.table, DELIVERY, "pass"), *attempt.results]
+    return attempt.results
+
+
+def _speaks_for(attempt: Attempt, incident: Incident) -> bool:
+    """Whether a good verdict in this attempt is about the data that the incident is about."""
+    if attempt.at < incident.last_seen_at:
+        return False
+    if attempt.outcome == "checked":
+        return incident.subject == attempt.subject and not incident.of_delivery
+    return attempt.outcome != "blocked" or incident.of_delivery or incident.subject == attempt.subject
+
+
+def _describe(incident: Incident, attempt: Attempt, attempt_id: int, result: Result) -> None:
+    incident.subject, incident.rule, incident.partition = attempt.subject, result.name, attempt.partition
+    incident.severity, incident.message = result.status, result.message
+    incident.checked_rows, incident.failing_rows = result.checked_rows, result.failing_rows
+    incident.owner, incident.run_id, incident.attempt_id = attempt.owner, attempt.run_id, attempt_id
+    incident.blocked = attempt.outcome == "blocked" and result.blocks
+    incident.of_delivery = attempt.outcome != "checked"
+    incident.last_seen_at = max(incident.last_seen_at, attempt.at)

@@ -1,0 +1,1 @@
+from tests.ledger.helpers import ledger, ledger_url, local_ledger  # noqa: F401
