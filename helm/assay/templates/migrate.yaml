@@ -1,0 +1,26 @@
+{{- $labels := include "assay.labels" (list . "migrate") }}
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ include "assay.name" . }}-migrate
+  labels: {{- $labels | nindent 4 }}
+  annotations:
+    # A failed migration stops an upgrade before any pod is replaced. A rollback leaves the tables as they are.
+    helm.sh/hook: post-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 1
+  template:
+    metadata:
+      labels: {{- $labels | nindent 8 }}
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      {{- include "assay.podSettings" (list . 10001) | nindent 6 }}
+      volumes: {{- include "assay.dagsterVolumes" . | nindent 8 }}
+      containers:
+        - name: migrate
+          command: [python, /opt/assay/storage.py, migrate]
+          resources: {{- toYaml .Values.daemon.resources | nindent 12 }}
+          {{- include "assay.dagsterContainer" . | nindent 10 }}
+            {{- include "assay.ledgerLogin" . | nindent 12 }}
