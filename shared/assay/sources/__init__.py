@@ -1,0 +1,8 @@
+"""Reading a table's `source` into a scratch DuckDB connection. Each reader is imported only when it is needed."""
+
+from assay.sources.files import NoFiles, SourceFile, find_files
+from assay.sources.functions import import_function
+from assay.sources.read import read_frame, read_source
+from assay.sources.spec import Source
+
+__all__ = ["NoFiles", "Source", "SourceFile", "find_files", "import_function", "read_frame", "read_source"]

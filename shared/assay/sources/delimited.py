@@ -1,0 +1,142 @@
+"""CSV and TSV. Python finds the layout from the head; DuckDB reads a regular file, and Python any other."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from assay.errors import SourceError
+from assay.sources.encoding import detect_encoding, read_lines
+from assay.sources.grid import HEAD_ROWS, Grid, Row, filled, find_header, header_names, spool, usual_width
+from assay.sources.job import MAX_ROW_BYTES, Job, literal, path_literal
+from assay.sources.unpack import PlainFile
+
+_DELIMITERS = ",;\t|"
+_HEAD_LINES = 1000
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*')  # Excel's way of naming the delimiter
+
+
+def read_delimited(job: Job, file: PlainFile, *, carefully: bool) -> Grid:
+    """Unless `carefully`, the grid's query may raise a DuckDB error on anything irregular past the head."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
+    source = job.source
+    encoding = detect_encoding(file.path, file.label, source.encoding, whole=carefully)
+    lines = partial(read_lines, file.path, file.label, encoding)
+    skipped = (source.header_row or 1) - 1
+    head = list(islice(lines(), skipped, skipped + _HEAD_LINES))
+    named = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
+    if named:
+        head[0] = "\n"
+    delimiter = source.delimiter or (named[1] if named else _find_delimiter(head, file))
+    start, cells = find_header(_head_rows(head, delimiter, skipped), file.label, source.header_row)
+    names = header_names(cells)
+
+    def rows() -> Iterator[Row]:
+        records = _records(islice(lines(), start - 1, None), delimiter, start - 1, file.label)
+        return _checked(islice(records, 1, None), len(names), file.label)
+
+    is_plain = encoding == "utf-8" and start == 1 and len(names) > 1 and delimiter.isascii()
+    if is_plain and not carefully and not any("\n" in name or "\r" in name for name in names):
+        query = _direct_query(file, delimiter, len(names))
+    elif (
+        carefully
+        or encoding != "utf-8"
+        or detect_encoding(file.path, file.label, source.encoding, whole=True) == encoding
+    ):
+        query = spool(job, file.label, rows(), names)
+    else:
+        return read_delimited(job, file, carefully=True)
+    return Grid(file.label, names, query, rows, decimal={",": ".", ";": None}.get(delimiter, "plain"))
+
+
+def _direct_query(file: PlainFile, delimiter: str, width: int) -> str:
+    columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
+    has_content = " OR ".join(rf"regexp_matches(c{index}, '[^\s\pZ]')" for index in range(width))
+    # DuckDB forgives surplus cells that equal its null string, so it gets one that no cell can equal.
+    return (
+        f"SELECT * FROM read_csv({path_literal(file.path)}, auto_detect = false, header = true, "
+        f"columns = {{{columns}}}, delim = {literal(delimiter)}, quote = '\"', escape = '\"', strict_mode = true, "
+        "nullstr = chr(10), allow_quoted_nulls = false, compression = 'none', hive_partitioning = false) "
+        f"WHERE c0 >= '0' AND c0 < '~' OR {has_content}"
+    )
+
+
+def _head_rows(head: list[str], delimiter: str, skipped: int = 0) -> list[Row]:
+    rows: list[Row] = []
+    reader = csv.reader(map(partial(_unpadded, delimiter=delimiter), head), delimiter=delimiter)
+    start = skipped + 1
+    with suppress(csv.Error):  # reported, with its line, when the rows are read
+        for cells in islice(reader, HEAD_ROWS):
+            if filled(cells):
+                rows.append((start, cells))
+            start = skipped + reader.line_num + 1
+    return rows
+
+
+def _find_delimiter(head: list[str], file: PlainFile) -> str:
+    """The one that splits the most rows alike; then the one that starts earliest, then the one that splits most."""
+    usual = "\t" if file.format == "tsv" else ","
+    scores = {}
+    for delimiter in dict.fromkeys(usual + _DELIMITERS):
+        rows = _head_rows(head, delimiter)
+        if not rows:
+            return usual if delimiter == usual and not "".join(head).strip() else delimiter
+        width = usual_width(rows)
+        alike = [number for number, cells in rows if len(cells) == width]
+        if width > 1 and (alike[0] == rows[0][0] or len(alike) > 1):
+            scores[delimiter] = (len(alike), -alike[0], delimiter == "\t", width)
+        elif len(rows[0][1]) > 1:
+            scores[delimiter] = (0, 0, False, len(rows[0][1]))
+    return max(scores, key=scores.__getitem__, default=usual)
+
+
+def _unpadded(line: str, delimiter: str) -> str:
+    """Drops the spaces that people type around a quoted cell, as DuckDB does."""
+    if delimiter == " " or (' "' not in line and '" ' not in line) or line.count('"') % 2:
+        return line
+    mark = re.escape(delimiter)
+    cell = rf'(?:^|(?<={mark})) *("(?:[^"]|"")*") *(?={mark}|\r|\n|$)'
+    return re.sub(cell, r"\1", line)
+
+
+def _records(lines: Iterable[str], delimiter: str, skipped: int, label: str) -> Iterator[Row]:
+    reader = csv.reader(map(partial(_unpadded, delimiter=delimiter), lines), delimiter=delimiter, strict=True)
+    start = skipped + 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = skipped + reader.line_num + 1
+    except csv.Error as error:
+        if "expected after" in str(error):
+            problem = 'text follows a closing quote. A quote inside a quoted value must be doubled ("")'
+        elif "field limit" in str(error):
+            problem = f"a quote is never closed, or the row is longer than {MAX_ROW_BYTES >> 20} MiB"
+        else:
+            problem = "a quote is never closed. The file may be cut short"
+        raise SourceError(f"{label}, line {start}: {problem}.") from None
+
+
+def _checked(records: Iterable[Row], width: int, label: str) -> Iterator[Row]:
+    """Skips empty rows and refuses ragged ones. A delimiter may end every row, but not just some."""
+    trailing: int | None = None
+    first = 0
+    for number, cells in records:
+        if not "".join(cells).strip() and not (width == 1 and cells == [""]):  # type: ignore[arg-type]
+            continue
+        if trailing is None:
+            first, trailing = number, int(len(cells) == width + 1 and not cells[-1])
+        if trailing and len(cells) == width:
+            raise _ragged(label, first, width + 1, width)
+        if len(cells) != width + trailing or (trailing and cells[-1]):
+            raise _ragged(label, number, len(cells), width)
+        yield number, cells[:width]
+
+
+def _ragged(label: str, line: int, found: int, width: int) -> SourceError:
+    cause = "A value that holds the delimiter needs quotes" if found > width else "The row may be cut short"
+    return SourceError(
+        f"{label}, line {line}: the row has {found} value{'s' * (found != 1)}, but the header has {width}. {cause}; "
+        "if the layout is misread, set source.delimiter or source.header_row."
+    )

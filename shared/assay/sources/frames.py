@@ -1,0 +1,140 @@
+"""DataFrames and their like as Arrow tables, without copying what Arrow can share and without guessing from a sample."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from assay.errors import SourceError
+from assay.sources.job import refuse_duplicates
+
+_NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+def is_frame(data: object) -> bool:
+    return _is_pandas(data) or hasattr(data, "__arrow_c_stream__") or isinstance(data, pa.RecordBatch)
+
+
+def _is_pandas(data: object) -> bool:
+    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
+
+
+def to_arrow(data: Any, label: str) -> pa.Table:
+    if not is_frame(data):
+        raise SourceError(f"{label} is a {type(data).__name__}, not a DataFrame or an Arrow table.")
+    try:
+        if _is_pandas(data):
+            names, arrays = _pandas_columns(data)
+        else:
+            table = data if isinstance(data, pa.Table) else pa.table(data)
+            names, arrays = table.column_names, table.columns
+    except _NOT_CONVERTIBLE as error:
+        raise SourceError(
+            f"{label} ({type(data).__name__}) cannot be read as a table: {type(error).__name__}."
+        ) from error
+    names = [name or f"column_{at + 1}" for at, name in enumerate(names)]
+    refuse_duplicates(names, label)
+    return pa.table([_readable(array) for array in arrays], names=names)
+
+
+def _readable(array: Any) -> Any:
+    """Replaces the Arrow types that DuckDB cannot scan."""
+    kind = array.type
+    if pa.types.is_dictionary(kind) and not (
+        pa.types.is_string(kind.value_type) or pa.types.is_large_string(kind.value_type)
+    ):
+        return _readable(array.cast(kind.value_type))
+    if pa.types.is_null(kind):
+        return array.cast(pa.string())
+    if pa.types.is_float16(kind):
+        return array.cast(pa.float32())
+    if pa.types.is_decimal256(kind):
+        return array.cast(pa.decimal128(kind.precision, kind.scale) if kind.precision <= 38 else pa.string())
+    return array
+
+
+def _pandas_columns(frame: Any) -> tuple[list[str], list[Any]]:
+    columns = list(frame.items())
+    for level, name in reversed(list(enumerate(frame.index.names))):
+        if name is not None:
+            values = frame.index.get_level_values(level).to_series(index=frame.index)
+            if not any(label == name and values.equals(column) for label, column in columns):  # set_index(drop=False)
+                columns.insert(0, (name, values))
+    return [_name(label) for label, _ in columns], [_array(column) for _, column in columns]
+
+
+def _name(label: object) -> str:
+    return "_".join(str(part) for part in label if part != "") if isinstance(label, tuple) else str(label)
+
+
+def _array(column: Any) -> Any:
+    import pandas as pd
+
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = column.cat.codes.to_numpy()
+        categories = _array(dtype.categories.to_series())
+        if isinstance(categories, pa.ChunkedArray):
+            categories = categories.combine_chunks()
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), categories)
+    if isinstance(dtype, pd.SparseDtype):
+        return _array(column.sparse.to_dense())
+    if not (pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype)):
+        with suppress(*_NOT_CONVERTIBLE):
+            return pa.array(column, from_pandas=True)
+    if pd.api.types.infer_dtype(column, skipna=True) == "string":
+        with suppress(*_NOT_CONVERTIBLE):
+            return pa.array(column, pa.large_string(), from_pandas=True)
+    return _objects(
+        [None if missing else _builtin(value) for value, missing in zip(column, column.isna(), strict=True)]
+    )
+
+
+def _builtin(value: Any) -> Any:
+    if type(value).__module__ != "numpy":
+        return value
+    if value.dtype.kind in "Mm" and not value.shape:  # in nanoseconds, these would become integers
+        value = value.astype(f"{value.dtype.kind}8[us]")
+    return value.tolist()
+
+
+def _objects(values: list[Any]) -> pa.Array:
+    """One type if every value has it or converts to it exactly, and text otherwise."""
+    present = [value for value in values if value is not None]
+    kinds = {datetime if issubclass(kind, datetime) else kind for kind in set(map(type, present))}
+    with suppress(*_NOT_CONVERTIBLE):
+        if kinds and kinds <= {int, float, Decimal}:
+            return _numbers(values, present, kinds)
+        if datetime in kinds and kinds <= {date, datetime}:
+            return _moments(values)
+        if len(kinds) == 1 and issubclass(*kinds, (bool, bytes, date, time, timedelta, list, dict)):
+            return pa.array(values)
+    return pa.array([None if value is None else _text(value) for value in values], pa.large_string())
+
+
+def _text(value: object) -> str:
+    return str(value).encode(errors="backslashreplace").decode()
+
+
+def _numbers(values: Sequence[Any], present: Sequence[Any], kinds: set[type]) -> pa.Array:
+    if kinds == {int}:
+        with suppress(OverflowError):
+            return pa.array(values, pa.int64())
+    elif Decimal not in kinds and all(float(value) == value for value in present):
+        return pa.array([None if value is None else float(value) for value in values], pa.float64())
+    exact = pa.array([None if value is None else Decimal(str(value)) for value in values])
+    return exact.cast(pa.decimal128(38, max(exact.type.scale, 0)))
+
+
+def _moments(values: Sequence[Any]) -> pa.Array:
+    moments = [
+        value if value is None or isinstance(value, datetime) else datetime.combine(value, time()) for value in values
+    ]
+    zoned = {moment.tzinfo is not None for moment in moments if moment is not None}
+    if len(zoned) > 1:
+        raise ValueError("only some timestamps have a time zone")
+    return pa.array(moments, pa.timestamp("us", "UTC" if True in zoned else None))

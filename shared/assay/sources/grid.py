@@ -1,0 +1,99 @@
+"""A text file as a grid of untyped cells that DuckDB can query, and finding the header of such a grid."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from assay.errors import SourceError
+from assay.sources.job import MAX_ROW_BYTES, Job, path_literal
+
+Cells = Sequence[str | None]
+Row = tuple[int, Cells]  # with the line or row that it starts on
+
+HEAD_ROWS = 200
+_NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[\d.,:/ T-]*")
+
+
+@dataclass
+class Grid:
+    label: str
+    names: list[str]  # "" for a column without a name
+    query: str  # gives text columns c0, c1, ...
+    rows: Callable[[], Iterator[Row]]  # the same rows, slowly, to say where a value is
+    unit: str = "line"
+    decimal: str | None = "."  # what the format makes likely
+    empty_is_missing: bool = True
+    quoted: Collection[str] = ()  # columns that the format itself says are not numbers or booleans
+
+    def place(self, index: int, value: str) -> str:
+        for number, cells in self.rows():
+            if index < len(cells) and (cells[index] or "").strip() == value.strip():
+                return f"{self.label}, {self.unit} {number}"
+        return self.label
+
+
+def spool(job: Job, label: str, rows: Iterable[Row], names: Sequence[str]) -> str:
+    """Hands rows that Python parsed to DuckDB, and returns a grid's query. `names` may grow as rows are read."""
+    path = job.scratch_file()
+    encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+    with path.open("wb") as stream:
+        for number, cells in rows:
+            try:
+                line = encode(cells).encode()
+            except UnicodeEncodeError:
+                raise SourceError(f"{label}, line {number}: a value holds half of a Unicode character.") from None
+            if len(line) >= MAX_ROW_BYTES:
+                raise SourceError(f"{label}, line {number}: the row is longer than {MAX_ROW_BYTES >> 20} MiB.")
+            stream.write(line + b"\n")
+    columns = ", ".join(f"cells[{index + 1}] AS c{index}" for index in range(len(names) or 1))
+    return (
+        f"SELECT {columns} FROM read_json({path_literal(path)}, format = 'newline_delimited', records = false, "
+        "columns = {cells: 'VARCHAR[]'}, hive_partitioning = false)"
+    )
+
+
+def filled(cells: Cells) -> int:
+    return sum(1 for cell in cells if cell and not cell.isspace())
+
+
+def header_names(cells: Cells) -> list[str]:
+    return [(cell or "").strip() for cell in cells]
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    """The commonest number of cells, from the first row with more than one."""
+    first = next((index for index, (_, cells) in enumerate(rows) if len(cells) > 1), 0)
+    return Counter(len(cells) for _, cells in rows[first:]).most_common(1)[0][0]
+
+
+def find_header(head: Sequence[Row], label: str, header_row: int | None) -> Row:
+    """The header among a file's first non-empty rows: the first row that is not a title."""
+    if not head:
+        raise SourceError(f"{label} is empty: it has no header and no rows.")
+    if header_row is not None:
+        if head[0][0] != header_row:
+            raise SourceError(f"{label}: source.header_row is {header_row}, but that row is empty.")
+        return head[0]
+    width = usual_width(head)
+    fullest = max(filled(cells) for _, cells in head if len(cells) == width)
+    titles = 0
+    while _is_title(head[titles][1], width, fullest):
+        titles += 1
+    candidate = head[titles][1]
+    if titles == 0 or not any(_NUMBER_OR_DATE.fullmatch(cell or "") for cell in candidate):
+        return head[titles]
+    if filled(head[titles - 1][1]) > 1:  # a header that is shorter than its rows
+        return head[titles - 1]
+    raise SourceError(
+        f"{label}: cannot tell whether the column names are on line {head[titles - 1][0]} or {head[titles][0]}. "
+        "Set source.header_row, and source.delimiter if the file has one column with commas in it."
+    )
+
+
+def _is_title(cells: Cells, width: int, fullest: int) -> bool:
+    """A title is shorter than the table's rows, or padded to their width by a spreadsheet."""
+    if len(cells) != width:
+        return filled(cells) < fullest or (cells[0] or "").startswith("#")
+    return filled(cells) <= min(fullest / 2, 3) and not filled(cells[-1:])

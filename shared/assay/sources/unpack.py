@@ -1,0 +1,164 @@
+"""From a source file to plain local files of known format: downloading, decompressing, and the limit on that."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from assay.errors import SourceError
+from assay.sources.files import CHUNK, SourceFile
+from assay.sources.job import Job
+from assay.sources.spec import Format
+
+ALWAYS_EXPANDS_TO = 256 << 20
+MAX_EXPANSION = 200
+
+_COMPRESSED: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook; save it as .xlsx without a password",
+    b"%PDF-": "a PDF, not a table",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard; use gzip, bzip2, xz or zip",
+    b"SQLite format 3": "an SQLite database; read it with a python source",
+    b"ARROW1\0": "an Arrow file; save it as Parquet",
+    b"<!DOCTYPE": "a web page, not a table",
+    b"<!doctype": "a web page, not a table",
+    b"<html": "a web page, not a table",
+    b"<?xml": "XML; read it with a python source",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the file itself with `git lfs pull`",
+}
+_SUFFIXES: dict[str, Format] = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
+
+
+@dataclass(frozen=True)
+class PlainFile:
+    label: str
+    path: Path
+    format: Format
+
+
+def unpack(job: Job, file: SourceFile) -> Iterator[PlainFile]:
+    path = file.local
+    if path is None:
+        path = job.scratch_file()
+        with path.open("wb") as copy:
+            copy.writelines(file.chunks())
+    limit = max(ALWAYS_EXPANDS_TO, MAX_EXPANSION * path.stat().st_size)
+    head = _head(path)
+    opener = next((opener for magic, opener in _COMPRESSED.items() if head.startswith(magic)), None)
+    try:
+        if opener:
+            with opener(path) as stream:
+                path = _expand(job, stream, file.url, limit)
+            yield _identify(job, file.url, path, packed=True)
+        elif head.startswith(_ZIP):
+            yield from _members(job, file.url, path, limit)
+        else:
+            yield _identify(job, file.url, path, packed=False)
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError) as error:
+        raise SourceError(f"{file.url} is damaged or cut short: {error}.") from None
+    except (OSError, NotImplementedError) as error:
+        raise SourceError(f"Cannot unpack {file.url}: {error}.") from None
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(1024)
+
+
+def _too_large(label: str, limit: int) -> SourceError:
+    return SourceError(
+        f"{label} expands past {limit >> 20} MiB. An archive may expand to {ALWAYS_EXPANDS_TO >> 20} MiB or "
+        f"{MAX_EXPANSION} times its size, whichever is more; unpack it yourself if it is sound."
+    )
+
+
+def _expand(job: Job, stream: IO[bytes], label: str, limit: int) -> Path:
+    path = job.scratch_file()
+    with path.open("wb") as plain:
+        for chunk in iter(partial(stream.read, CHUNK), b""):
+            if plain.tell() + len(chunk) > limit:
+                raise _too_large(label, limit)
+            plain.write(chunk)
+    return path
+
+
+def _members(job: Job, label: str, path: Path, limit: int) -> Iterator[PlainFile]:
+    with zipfile.ZipFile(path) as archive:
+        is_workbook = "xl/workbook.xml" in archive.namelist()
+        members = archive.infolist() if is_workbook else _choose_members(archive, label, job.source.member)
+        if sum(member.file_size for member in members) > limit:  # zipfile never reads past a declared size
+            raise _too_large(label, limit)
+        if is_workbook:
+            yield PlainFile(label, path, "xlsx")
+            return
+        for member in members:
+            if member.flag_bits & 1:
+                raise SourceError(f"{label} is protected by a password; unpack it first.")
+            with archive.open(member) as stream:
+                plain = _expand(job, stream, label, limit)
+            yield _identify(job, f"{label}/{member.filename}", plain, packed=True)
+
+
+def _choose_members(archive: zipfile.ZipFile, label: str, wanted: str | None) -> list[zipfile.ZipInfo]:
+    members = [
+        member
+        for member in sorted(archive.infolist(), key=lambda member: member.filename)
+        if not member.is_dir() and not PurePosixPath(member.filename).name.startswith(".")
+    ]
+    if not members:
+        raise SourceError(f"{label} is empty: the archive holds no file.")
+    listing = ", ".join(member.filename for member in members[:10]) + (", …" if len(members) > 10 else "")
+    if wanted is not None:
+        chosen = [member for member in members if member.filename == wanted]
+        chosen = chosen or [member for member in members if fnmatchcase(member.filename, wanted)]
+        if not chosen:
+            raise SourceError(f"{label} holds no '{wanted}', only {listing}.")
+        return chosen
+    notes = ("readme", "license", "licence")
+    chosen = [member for member in members if PurePosixPath(member.filename).stem.lower() not in notes] or members
+    if len(chosen) > 1:
+        raise SourceError(f"{label} holds several files ({listing}); choose with source.member, a name or a glob.")
+    return chosen
+
+
+def _identify(job: Job, label: str, path: Path, *, packed: bool) -> PlainFile:
+    head = _head(path)
+    if not head:
+        raise SourceError(f"{label} is empty: it has no header and no rows.")
+    if packed and head.startswith(_ZIP):
+        with zipfile.ZipFile(path) as inner:
+            if "xl/workbook.xml" in inner.namelist():
+                return next(_members(job, label, path, max(ALWAYS_EXPANDS_TO, path.stat().st_size)))
+    if head.startswith((*_ZIP, *_COMPRESSED)) or head[257:263] in (b"ustar\0", b"ustar "):
+        raise SourceError(f"{label} is a tar file or an archive inside an archive; unpack it first.")
+    for magic, what in _UNREADABLE.items():
+        if head.startswith(magic):
+            raise SourceError(f"{label} is {what}.")
+    if head.startswith(b"PAR1\x15"):
+        return PlainFile(label, path, "parquet")
+    suffixes = [suffix.lower() for suffix in PurePosixPath(label).suffixes[-2 if packed else -1 :]]
+    named = next((_SUFFIXES[suffix] for suffix in reversed(suffixes) if suffix in _SUFFIXES), None)
+    opening = head.translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+    return PlainFile(
+        label, path, job.source.format or named or ("json" if opening.startswith((b"{", b"[{")) else "csv")
+    )
