@@ -1,4 +1,4 @@
-"""DataFrames and their like as Arrow tables, without copying what Arrow can share and without guessing from a sample."""
+"""DataFrames and their like as Arrow tables, sharing memory where Arrow can, and never typed from a sample."""
 
 import sys
 from collections.abc import Sequence

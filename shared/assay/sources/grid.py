@@ -68,7 +68,7 @@ def usual_width(rows: Sequence[Row]) -> int:
     return Counter(len(cells) for _, cells in rows[first:]).most_common(1)[0][0]
 
 
-def find_header(head: Sequence[Row], label: str, header_row: int | None) -> Row:
+def find_header(head: Sequence[Row], label: str, header_row: int | None, unit: str = "line") -> Row:
     """The header among a file's first non-empty rows: the first row that is not a title."""
     if not head:
         raise SourceError(f"{label} is empty: it has no header and no rows.")
@@ -87,7 +87,7 @@ def find_header(head: Sequence[Row], label: str, header_row: int | None) -> Row:
     if filled(head[titles - 1][1]) > 1:  # a header that is shorter than its rows
         return head[titles - 1]
     raise SourceError(
-        f"{label}: cannot tell whether the column names are on line {head[titles - 1][0]} or {head[titles][0]}. "
+        f"{label}: cannot tell whether the column names are on {unit} {head[titles - 1][0]} or {head[titles][0]}. "
         "Set source.header_row, and source.delimiter if the file has one column with commas in it."
     )
 

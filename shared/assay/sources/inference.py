@@ -201,7 +201,7 @@ class _Typing:
             doubt = 'a fraction or a number with a thousands separator. Set source.decimal to "." or ","'
         place, value = found
         raise SourceError(
-            f"{place}: {self.job.shown(column.name, value)} is ambiguous, and no other value settles whether it is {doubt}."
+            f"{place}: {self.job.shown(column.name, value)} is ambiguous: no other value settles whether it is {doubt}."
         )
 
     def _misfit_error(self, column: _Column) -> SourceError:

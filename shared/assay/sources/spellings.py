@@ -1,4 +1,4 @@
-"""The ways in which text spells each type: a pattern that Python and DuckDB read alike, and the SQL that converts it."""
+"""How text spells each type: a pattern that Python and DuckDB read alike, and the SQL that converts it."""
 
 import re
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Data that carries its own types, such as Parquet files and DataFrames: uniting it, and applying a source's options."""
+"""Data with types of its own, such as Parquet files and DataFrames: uniting it, and applying a source's options."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
