@@ -1,0 +1,54 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  make:
+    name: ${{ matrix.target }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - target: lint
+          - target: test
+          - target: test-stack
+          - target: test-faults
+          - target: test-install
+          - target: test-trino
+            tools: trino-server
+          - target: test-chart
+          - target: test-cluster
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: astral-sh/setup-uv@v6
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Install Postgres and the programs in .tools
+        env:
+          TOOLS: ${{ matrix.tools }}
+        run: |
+          sudo apt-get update -qq
+          sudo apt-get install -y -qq postgresql
+          micromamba create -y -q -p "$PWD/.tools" -c conda-forge kubernetes-helm actionlint ${TOOLS:+"$TOOLS"}
+      - if: matrix.target == 'test-cluster'
+        uses: helm/kind-action@v1
+        with:
+          install_only: true
+      - run: make install
+      - run: make ${{ matrix.target }}
