@@ -1,15 +1,13 @@
 """The ledger's interface. Each method is one transaction; the modules beside this one do the work."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Self
 
 import sqlalchemy as sa
 
 from assay.errors import LedgerError, scrub
-from assay.fields import parse_duration
 from assay.history import History, Point
 from assay.ledger import recording, retention, schema, series, watching
 from assay.ledger.database import Database
@@ -17,10 +15,6 @@ from assay.ledger.incidents import OPEN, Changes, Incident, find
 from assay.ledger.migrations import migrate
 from assay.ledger.types import in_utc
 from assay.results import Attempt
-
-DEFAULT_RETENTION = "400d"
-DEFAULT_GRACE = "1h"
-_LONGEST = timedelta(days=36500)  # stands for anything longer, which dates cannot hold
 
 
 class Ledger:
@@ -83,12 +77,12 @@ class Ledger:
 
     def find_silent(self, now: datetime) -> list[Incident]:
         """Opens an incident for each table and gate whose checks have stopped running, and returns the new ones."""
-        now, grace = in_utc(now), _duration("ASSAY_SILENCE_GRACE", DEFAULT_GRACE)
+        now = in_utc(now)
         with self.database.reading() as connection:
-            if not watching.silent(connection, now, grace):
+            if not watching.silent(connection, now):
                 return []
         with self.database.writing() as connection:
-            changes, found = Changes(), watching.silent(connection, now, grace)
+            changes, found = Changes(), watching.silent(connection, now)
             for incident in found:
                 changes.alert("opened", incident, now)
             changes.save(connection)
@@ -130,7 +124,7 @@ class Ledger:
 
     def prune(self, now: datetime) -> int:
         """Deletes a batch of what is past retention, and returns how many attempts, incidents and alerts went."""
-        cutoff = in_utc(now) - _duration("ASSAY_LEDGER_RETENTION", DEFAULT_RETENTION)
+        cutoff = retention.before(in_utc(now), "ASSAY_LEDGER_RETENTION", retention.DEFAULT_RETENTION)
         with self.database.reading() as connection:
             if not retention.expired(connection, cutoff):
                 return 0
@@ -147,12 +141,3 @@ class Ledger:
                 raise LedgerError(f"Incident {incident_id} has already ended ({found[0].resolution}).")
             connection.execute(schema.incidents.update().where(this).values(**values))
             return find(connection, this)[0]
-
-
-def _duration(variable: str, default: str) -> timedelta:
-    try:
-        return min(parse_duration(os.environ.get(variable) or default), _LONGEST)
-    except OverflowError:
-        return _LONGEST
-    except ValueError as error:
-        raise LedgerError(f"{variable}: {error}") from None

@@ -1,13 +1,24 @@
 """Deleting what is older than the ledger's retention, a little at a time."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
 from assay.ledger import schema
 from assay.ledger.incidents import OPEN
+from assay.settings import duration_setting
 
+DEFAULT_RETENTION = "400d"  # a year of history for anomaly rules, with room to spare
 BATCH = 1000  # rows of each kind in one call, so that a tick stays short
+
+
+def before(now: datetime, variable: str, default: str) -> datetime:
+    """`now` less the duration that an environment variable sets, however long that is."""
+    earliest = datetime(1970, 1, 1, tzinfo=UTC)
+    try:
+        return max(now - duration_setting(variable, default), earliest)
+    except OverflowError:
+        return earliest
 
 
 def expired(connection: sa.Connection, cutoff: datetime) -> dict[sa.Table, list[int]]:

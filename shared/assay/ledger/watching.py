@@ -1,7 +1,7 @@
 """Whether gates are alive: when each is next due, runs that crashed, and checks that have stopped running."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,8 +12,11 @@ from assay.errors import LedgerError
 from assay.ledger import schema
 from assay.ledger.database import insert, upsert
 from assay.ledger.incidents import OPEN, Changes, Incident, find
+from assay.ledger.retention import before
 from assay.ledger.types import in_utc
 from assay.results import DELIVERY, Attempt
+
+DEFAULT_GRACE = "1h"
 
 _gates, _handovers, _incidents = schema.gates.c, schema.handovers.c, schema.incidents.c
 _DECISIONS = ("loaded", "published", "blocked")
@@ -117,9 +120,10 @@ def record_crash(connection: sa.Connection, crash: Incident) -> None:
     changes.save(connection)
 
 
-def silent(connection: sa.Connection, now: datetime, grace: timedelta) -> list[Incident]:
+def silent(connection: sa.Connection, now: datetime) -> list[Incident]:
     """The incidents to open, not yet saved, for gates that are overdue and have none for a crash or for silence."""
-    found = {(incident.table, incident.gate): incident for incident in _overdue(connection, now, now - grace)}
+    cutoff = before(now, "ASSAY_SILENCE_GRACE", DEFAULT_GRACE)
+    found = {(incident.table, incident.gate): incident for incident in _overdue(connection, now, cutoff)}
     if found:
         for incident in find(connection, OPEN, _incidents.kind != "rule"):
             found.pop((incident.table, incident.gate), None)

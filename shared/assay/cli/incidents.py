@@ -1,0 +1,152 @@
+"""`assay incidents`: listing open problems, and acknowledging, snoozing or accepting them."""
+
+import getpass
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from assay.cli.ledger import open_ledger
+from assay.cli.options import WorkspaceOption
+from assay.errors import AssayError
+
+if TYPE_CHECKING:
+    from assay.ledger import Incident, Ledger
+
+app = typer.Typer()
+
+Number = Annotated[int, typer.Argument(metavar="ID", help="The incident's number, as listed.")]
+Who = Annotated[str | None, typer.Option("--who", help="Who to put on record. Default: the login name.")]
+
+_COLOURS = {"warn": "yellow", "fail": "red", "error": "magenta"}
+
+
+@app.callback(invoke_without_command=True)
+def incidents(
+    context: typer.Context,
+    workspace: WorkspaceOption = Path(),
+    table: Annotated[str | None, typer.Option(help="Only this table's.")] = None,
+    warnings: Annotated[bool, typer.Option("--warnings", help="Also rules that only warn.")] = False,
+    resolved: Annotated[bool, typer.Option("--resolved", help="Also incidents that have ended.")] = False,
+    output_format: Annotated[Literal["text", "json"], typer.Option("--format")] = "text",
+) -> None:
+    """List open incidents: failing rules, crashed runs and checks that have stopped."""
+    if context.invoked_subcommand:
+        return
+    with open_ledger(workspace) as ledger:
+        found = ledger.incidents(table, warnings=True, resolved=resolved)
+        if table is not None and not found:
+            _require_table(ledger, table)
+    listed = [incident for incident in found if warnings or incident.severity != "warn"]
+    if output_format == "json":
+        typer.echo(json.dumps({"incidents": [incident.to_dict() for incident in listed]}, indent=2))
+    else:
+        _print(listed, hidden=len(found) - len(listed))
+
+
+@app.command()
+def ack(context: typer.Context, number: Number, who: Who = None, workspace: WorkspaceOption = Path()) -> None:
+    """Say that someone is on it. Only a graver verdict, or its end, is alerted from here on."""
+    with _ledger(context, workspace) as ledger:
+        incident = ledger.acknowledge(number, who or _login())
+    typer.echo(f"Incident {incident.id} is acknowledged by {incident.acknowledged_by}.")
+
+
+@app.command()
+def snooze(
+    context: typer.Context,
+    number: Number,
+    duration: Annotated[str, typer.Option("--for", help="How long, such as 90m or 2d.")] = "1d",
+    workspace: WorkspaceOption = Path(),
+) -> None:
+    """Alert nothing but its end for a while, then remind once if it is still open."""
+    from assay.fields import parse_duration
+
+    try:
+        until = datetime.now(UTC) + parse_duration(duration)
+    except ValueError as error:
+        raise AssayError(f"--for: {error}") from None
+    except OverflowError:
+        raise AssayError(f"--for: '{duration}' is too long.") from None
+    with _ledger(context, workspace) as ledger:
+        ledger.snooze(number, until)
+    typer.echo(f"Incident {number} is snoozed until {until:%Y-%m-%d %H:%M} UTC.")
+
+
+@app.command()
+def accept(
+    context: typer.Context,
+    table: str,
+    rule: Annotated[str, typer.Option(help="The anomaly or schema_change rule.")],
+    reason: Annotated[str, typer.Option(help="Why; recorded and alerted.")],
+    who: Who = None,
+    workspace: WorkspaceOption = Path(),
+) -> None:
+    """Take the latest value that a rule flagged as the new normal."""
+    from assay.ledger.wording import one_line
+
+    if not reason.strip():
+        raise AssayError("--reason is empty: say why the value is right.")
+    with _ledger(context, workspace) as ledger:
+        point = ledger.accept(table, rule, who or _login(), reason)
+    when = point.partition or f"{point.at:%Y-%m-%d %H:%M} UTC"
+    typer.echo(f"Accepted {one_line(str(point.value), 200)} ({when}) as the new normal of {rule} on {table}.")
+    if not point.admitted:
+        typer.echo("That delivery stays blocked until it is run again or overridden.")
+
+
+def _ledger(context: typer.Context, workspace: Path) -> "Ledger":
+    """--workspace may stand before the subcommand or after it."""
+    before = context.parent.params["workspace"] if context.parent else workspace
+    return open_ledger(Path(before) if workspace == Path() else workspace)
+
+
+def _require_table(ledger: "Ledger", table: str) -> None:
+    from assay.errors import did_you_mean
+
+    if table not in (known := ledger.tables()):
+        raise AssayError(f"The ledger watches no table '{table}'.{did_you_mean(table, known)}")
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise AssayError("This user has no login name: say who you are with --who.") from None
+
+
+def _print(listed: list["Incident"], hidden: int) -> None:
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.text import Text
+
+    from assay.ledger.wording import account_of, counted, name_of, one_line
+
+    console = Console(highlight=False, markup=False, emoji=False)
+    for incident in listed:
+        state = "blocked" if incident.blocked else incident.severity
+        colour = "dim" if incident.resolved_at else _COLOURS.get(incident.severity, "")
+        what = one_line(" ".join(filter(None, [incident.table, incident.partition])), 200)
+        name = one_line(name_of(incident), 200)
+        console.print(Text.assemble(f"{incident.id:>4}  ", (f"{state:<7}", colour), "  ", (what, "bold"), "  ", name))
+        for line, style in ((account_of(incident), ""), (_circumstances(incident), "dim")):
+            if line:
+                console.print(Padding(Text(one_line(line, 500), style), (0, 0, 0, 15), expand=False))
+    still_open = sum(incident.resolved_at is None for incident in listed)
+    summary = f"{counted(still_open, 'open incident')}." if still_open else "No open incidents."
+    console.print(summary + (f" {counted(hidden, 'warning')} not shown: add --warnings." if hidden else ""))
+
+
+def _circumstances(incident: "Incident") -> str:
+    parts = [
+        f"{incident.gate} ({incident.subject})" if incident.subject else incident.gate,
+        incident.owner,
+        f"since {incident.opened_at:%Y-%m-%d %H:%M} UTC",
+        f"seen {incident.occurrences:,} times" if incident.occurrences > 1 else None,
+        incident.acknowledged_by and f"acknowledged by {incident.acknowledged_by}",
+        f"snoozed until {incident.snoozed_until:%Y-%m-%d %H:%M}" if incident.snoozed_until else None,
+        f"{incident.resolution} {incident.resolved_at:%Y-%m-%d %H:%M}" if incident.resolved_at else None,
+    ]
+    return ", ".join(filter(None, parts))

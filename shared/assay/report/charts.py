@@ -1,0 +1,58 @@
+"""The geometry of a rule's trend, as SVG paths in a box that the page stretches to fit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from assay.report.formats import is_number, stamp
+
+WIDTH, HEIGHT = 1000, 200
+
+
+@dataclass(frozen=True)
+class Trend:
+    line: str
+    band: str  # empty unless the rule has expected ranges
+    dots: dict[str, str]  # by status
+    low: float
+    high: float
+    first: str
+    last: str
+    of_rows: bool  # it shows failing rows, not a value
+
+
+def trend(points: Sequence[Any]) -> Trend | None:
+    """`points` are oldest first, and evenly spaced. None if fewer than two hold a number."""
+    of_rows = any(point.failing_rows is not None for point in points)
+    values = {n: point.failing_rows if of_rows else point.value for n, point in enumerate(points)}
+    values = {n: value for n, value in values.items() if is_number(value)}
+    if len(values) < 2:
+        return None
+    bands = {n: (point.expected_low, point.expected_high) for n, point in enumerate(points) if n in values}
+    bands = {n: band for n, band in bands.items() if all(map(is_number, band))}
+    heights = [*values.values(), *(bound for band in bands.values() for bound in band), *([0] if of_rows else [])]
+    low, high = min(heights), max(heights)
+
+    def place(n: int, value: float) -> str:
+        share = (value - low) / (high - low) if high > low else 0.5 * bool(value)
+        return f"{round(n * WIDTH / (len(points) - 1))} {round(HEIGHT * (1 - share))}"
+
+    corners = [n for n, value in values.items() if not values.get(n - 1) == value == values.get(n + 1)]
+    dots = {
+        status: "".join(f"M{place(n, value)}h0" for n, value in values.items() if points[n].status == status)
+        for status in ("warn", "fail")
+    }
+    first, last = (point.partition or stamp(point.at) for point in (points[0], points[-1]))
+    line = "M" + " ".join(place(n, values[n]) for n in corners)
+    return Trend(line, _band(bands, place), dots, low, high, first, last, of_rows)
+
+
+def _band(bands: dict[int, tuple[float, float]], place: Callable[[int, float], str]) -> str:
+    """One shape for each unbroken stretch of points that had an expected range."""
+    shapes = []
+    for _, stretch in groupby(enumerate(bands), key=lambda pair: pair[1] - pair[0]):
+        run = [n for _, n in stretch]
+        outline = [place(n, bands[n][1]) for n in run] + [place(n, bands[n][0]) for n in reversed(run)]
+        shapes.append(f"M{' '.join(outline)}z")
+    return "".join(shapes)
