@@ -6,7 +6,9 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import psycopg
 from sqlalchemy import make_url
@@ -14,6 +16,8 @@ from sqlalchemy.exc import ArgumentError
 
 PATIENCE_SECONDS = 600
 SETUP_LOCK = 0x61737361  # an advisory lock in Dagster's database
+# The chart's own dagster.yaml would also load the run launcher, which needs a Kubernetes token.
+INSTANCE = "storage: {postgres: {postgres_url: {env: DAGSTER_PG_URL}}}"
 
 
 def connect(variable: str, scheme: str) -> psycopg.Connection:
@@ -63,4 +67,7 @@ def main(action: str) -> None:
 if __name__ == "__main__":
     if sys.argv[1:] not in (["wait"], ["migrate"]):
         sys.exit("usage: storage.py wait|migrate")
-    main(sys.argv[1])
+    with tempfile.TemporaryDirectory() as home:
+        Path(home, "dagster.yaml").write_text(INSTANCE)
+        os.environ["DAGSTER_HOME"] = home
+        main(sys.argv[1])

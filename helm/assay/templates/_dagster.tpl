@@ -1,4 +1,4 @@
-{{/* Dagster's two configuration files. */}}
+{{/* Dagster's two configuration files, and the pods that read them. */}}
 
 {{- define "assay.instanceDefaults" -}}
 telemetry: {enabled: false}
@@ -60,6 +60,18 @@ workspace.yaml: |
   {{- end }}
 {{- end -}}
 
+{{/* What the containers of the webserver and the daemon share. */}}
+{{- define "assay.dagsterContainer" -}}
+image: {{ include "assay.image" . | quote }}
+{{ include "assay.containerSettings" . }}
+volumeMounts:
+  - {name: tmp, mountPath: /tmp}
+  - {name: dagster, mountPath: /etc/dagster, readOnly: true}
+env:
+  - {name: DAGSTER_HOME, value: /etc/dagster}
+  {{- include "assay.dagsterLogin" . | nindent 2 }}
+{{- end -}}
+
 {{/* The pod template of the webserver or the daemon, as far as its `containers`. Takes (list $ component). */}}
 {{- define "assay.dagsterPod" -}}
 {{- $ := first . -}}
@@ -71,7 +83,11 @@ metadata:
 spec:
   serviceAccountName: {{ include "assay.name" $ }}-{{ last . }}
   {{- include "assay.podSettings" (list $ 10001) | nindent 2 }}
-  volumes: {{- include "assay.dagsterVolumes" $ | nindent 4 }}
+  volumes:
+    - name: tmp
+      emptyDir: {}
+    - name: dagster
+      configMap: {name: {{ include "assay.name" $ }}-dagster}
   initContainers:
     - name: wait-for-postgres
       command: [python, /opt/assay/storage.py, wait]

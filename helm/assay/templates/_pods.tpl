@@ -33,25 +33,6 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end -}}
 
-{{/* A container of Assay's own image that opens the Dagster instance. Ends with its `env`, for callers to add to. */}}
-{{- define "assay.dagsterContainer" -}}
-image: {{ include "assay.image" . | quote }}
-{{ include "assay.containerSettings" . }}
-volumeMounts:
-  - {name: tmp, mountPath: /tmp}
-  - {name: dagster, mountPath: /etc/dagster, readOnly: true}
-env:
-  - {name: DAGSTER_HOME, value: /etc/dagster}
-  {{- include "assay.dagsterLogin" . | nindent 2 }}
-{{- end -}}
-
-{{- define "assay.dagsterVolumes" -}}
-- name: tmp
-  emptyDir: {}
-- name: dagster
-  configMap: {name: {{ include "assay.name" . }}-dagster}
-{{- end -}}
-
 {{- define "assay.smallResources" -}}
 requests: {cpu: 10m, memory: 64Mi}
 limits: {memory: 512Mi}

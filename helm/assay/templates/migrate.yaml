@@ -17,10 +17,16 @@ spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       {{- include "assay.podSettings" (list . 10001) | nindent 6 }}
-      volumes: {{- include "assay.dagsterVolumes" . | nindent 8 }}
+      volumes:
+        - {name: tmp, emptyDir: {}}
       containers:
         - name: migrate
+          image: {{ include "assay.image" . | quote }}
           command: [python, /opt/assay/storage.py, migrate]
           resources: {{- toYaml .Values.daemon.resources | nindent 12 }}
-          {{- include "assay.dagsterContainer" . | nindent 10 }}
+          {{- include "assay.containerSettings" . | nindent 10 }}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+          env:
+            {{- include "assay.dagsterLogin" . | nindent 12 }}
             {{- include "assay.ledgerLogin" . | nindent 12 }}
