@@ -86,11 +86,12 @@ def _export(
         columns = list(cursor.description or ())
     if not columns:
         raise SourceError(f"The source in {job.source.url_env} has no columns.")
-    statement = sql.SQL(r"COPY (SELECT * FROM ({}{}) AS source WHERE {}) TO STDOUT (FORMAT csv, NULL '\N')").format(
+    # The leading 0 keeps any row from looking like a blank line, which DuckDB would skip.
+    statement = sql.SQL(r"COPY (SELECT 0, * FROM ({}{}) AS source WHERE {}) TO STDOUT (FORMAT csv, NULL '\N')").format(
         query, sql.SQL("\n"), _within(columns, window)
     )
     with path.open("wb") as file, connection.cursor().copy(statement) as copy:
-        file.write(b",".join([b"c"] * len(columns)) + b"\n")
+        file.write(b"filler" + b",c" * len(columns) + b"\n")
         file.writelines(copy)
     return columns
 
@@ -134,7 +135,7 @@ def _within(columns: Sequence[psycopg.Column], window: Window | None) -> sql.Com
 def _relation(job: Job, path: Path, columns: Sequence[psycopg.Column], label: str) -> str:
     cells = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(columns)))
     rows = (
-        f"read_csv({path_literal(path)}, auto_detect = false, header = true, columns = {{{cells}}}, delim = ',', "
+        f"read_csv({path_literal(path)}, auto_detect = false, header = true, columns = {{filler: 'VARCHAR', {cells}}}, delim = ',', "
         r"""quote = '"', escape = '"', new_line = '\n', nullstr = '\N', allow_quoted_nulls = false, """
         f"max_line_size = {MAX_ROW_BYTES}, hive_partitioning = false)"
     )

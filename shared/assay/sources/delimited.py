@@ -9,7 +9,18 @@ from itertools import islice
 
 from assay.errors import SourceError
 from assay.sources.encoding import detect_encoding, read_lines
-from assay.sources.grid import HEAD_ROWS, Grid, Row, filled, find_header, header_names, spool, usual_width
+from assay.sources.grid import (
+    HEAD_ROWS,
+    Cells,
+    Grid,
+    Row,
+    filled,
+    find_header,
+    header_names,
+    spool,
+    usual_width,
+    without_footer,
+)
 from assay.sources.job import MAX_ROW_BYTES, Job, literal, path_literal
 from assay.sources.unpack import PlainFile
 
@@ -33,19 +44,19 @@ def read_delimited(job: Job, file: PlainFile, *, carefully: bool) -> Grid:
     start, cells = find_header(_head_rows(head, delimiter, skipped), file.label, source.header_row)
     names = header_names(cells)
 
-    def rows() -> Iterator[Row]:
-        records = _records(islice(lines(), start - 1, None), delimiter, start - 1, file.label)
-        return _checked(islice(records, 1, None), len(names), file.label)
+    spaced = _is_spaced(head[start - skipped - 1 :], delimiter)
 
-    is_plain = encoding == "utf-8" and start == 1 and len(names) > 1 and delimiter.isascii()
-    if is_plain and not carefully and not any("\n" in name or "\r" in name for name in names):
-        query = _direct_query(file, delimiter, len(names))
-    elif (
-        carefully
-        or encoding != "utf-8"
-        or detect_encoding(file.path, file.label, source.encoding, whole=True) == encoding
-    ):
+    def rows() -> Iterator[Row]:
+        records = _records(islice(lines(), start - 1, None), delimiter, start - 1, file.label, spaced=spaced)
+        body = (row for row in islice(records, 1, None) if not _is_empty(row[1], len(names)))
+        return _checked(without_footer(body, source.footer_rows), len(names), file.label)
+
+    has_plain_header = start == 1 and len(names) > 1 and not re.search("[\r\n]", "".join(names))
+    is_regular = has_plain_header and encoding == "utf-8" and delimiter.isascii() and not (spaced or source.footer_rows)
+    if carefully:
         query = spool(job, file.label, rows(), names)
+    elif is_regular:
+        query = _direct_query(file, delimiter, len(names))
     else:
         return read_delimited(job, file, carefully=True)
     return Grid(file.label, names, query, rows, decimal={",": ".", ";": None}.get(delimiter, "plain"))
@@ -82,7 +93,7 @@ def _find_delimiter(head: list[str], file: PlainFile) -> str:
     for delimiter in dict.fromkeys(usual + _DELIMITERS):
         rows = _head_rows(head, delimiter)
         if not rows:
-            return usual if delimiter == usual and not "".join(head).strip() else delimiter
+            return delimiter  # the file holds nothing else
         width = usual_width(rows)
         alike = [number for number, cells in rows if len(cells) == width]
         if width > 1 and (alike[0] == rows[0][0] or len(alike) > 1):
@@ -90,6 +101,13 @@ def _find_delimiter(head: list[str], file: PlainFile) -> str:
         elif len(rows[0][1]) > 1:
             scores[delimiter] = (0, 0, False, len(rows[0][1]))
     return max(scores, key=scores.__getitem__, default=usual)
+
+
+def _is_spaced(lines: list[str], delimiter: str) -> bool:
+    """Whether a space follows every delimiter, in the header and in the rows, and so belongs to no value."""
+    unquoted = re.sub(r'"[^"]*"', "x", "".join(lines[:HEAD_ROWS]))
+    followers = re.findall(rf"{re.escape(delimiter)}(?=([^\r\n]))", unquoted)
+    return len(lines) > 1 and set(followers) == {" "}
 
 
 def _unpadded(line: str, delimiter: str) -> str:
@@ -101,8 +119,10 @@ def _unpadded(line: str, delimiter: str) -> str:
     return re.sub(cell, r"\1", line)
 
 
-def _records(lines: Iterable[str], delimiter: str, skipped: int, label: str) -> Iterator[Row]:
-    reader = csv.reader(map(partial(_unpadded, delimiter=delimiter), lines), delimiter=delimiter, strict=True)
+def _records(lines: Iterable[str], delimiter: str, skipped: int, label: str, *, spaced: bool) -> Iterator[Row]:
+    reader = csv.reader(
+        map(partial(_unpadded, delimiter=delimiter), lines), delimiter=delimiter, skipinitialspace=spaced, strict=True
+    )
     start = skipped + 1
     try:
         for cells in reader:
@@ -118,13 +138,16 @@ def _records(lines: Iterable[str], delimiter: str, skipped: int, label: str) -> 
         raise SourceError(f"{label}, line {start}: {problem}.") from None
 
 
+def _is_empty(cells: Cells, width: int) -> bool:
+    """In a file of one column, a pair of quotes is how a missing value is written."""
+    return not (any(cell and not cell.isspace() for cell in cells) or (width == 1 and cells == [""]))
+
+
 def _checked(records: Iterable[Row], width: int, label: str) -> Iterator[Row]:
-    """Skips empty rows and refuses ragged ones. A delimiter may end every row, but not just some."""
+    """Refuses ragged rows. A delimiter may end every row, but not just some."""
     trailing: int | None = None
     first = 0
     for number, cells in records:
-        if not "".join(cells).strip() and not (width == 1 and cells == [""]):  # type: ignore[arg-type]
-            continue
         if trailing is None:
             first, trailing = number, int(len(cells) == width + 1 and not cells[-1])
         if trailing and len(cells) == width:
@@ -138,5 +161,5 @@ def _ragged(label: str, line: int, found: int, width: int) -> SourceError:
     cause = "A value that holds the delimiter needs quotes" if found > width else "The row may be cut short"
     return SourceError(
         f"{label}, line {line}: the row has {found} value{'s' * (found != 1)}, but the header has {width}. {cause}; "
-        "if the layout is misread, set source.delimiter or source.header_row."
+        "if the layout is misread, set source.delimiter, source.header_row or source.footer_rows."
     )

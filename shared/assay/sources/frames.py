@@ -59,11 +59,15 @@ def _readable(array: Any) -> Any:
 
 def _pandas_columns(frame: Any) -> tuple[list[str], list[Any]]:
     columns = list(frame.items())
-    for level, name in reversed(list(enumerate(frame.index.names))):
-        if name is not None:
-            values = frame.index.get_level_values(level).to_series(index=frame.index)
-            if not any(label == name and values.equals(column) for label, column in columns):  # set_index(drop=False)
-                columns.insert(0, (name, values))
+    if any(name is not None for name in frame.index.names):
+        levels = zip(frame.index.names, frame.index.to_frame(allow_duplicates=True).items(), strict=True)
+        index = [(name, values) for name, (_, values) in levels if name is not None]
+        # set_index(drop=False) leaves the same column in both places.
+        columns[:0] = [
+            (name, values)
+            for name, values in index
+            if not any(name == own and values.equals(kept) for own, kept in columns)
+        ]
     return [_name(label) for label, _ in columns], [_array(column) for _, column in columns]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,7 +23,7 @@ class Grid:
     query: str  # gives text columns c0, c1, ...
     rows: Callable[[], Iterator[Row]]  # the same rows, slowly, to say where a value is
     unit: str = "line"
-    decimal: str | None = "."  # what the format makes likely
+    decimal: str | None = "."  # the mark that the format implies; "plain" implies it for 1.234 but not for 1,234
     empty_is_missing: bool = True
     quoted: Collection[str] = ()  # columns that the format itself says are not numbers or booleans
 
@@ -52,6 +52,14 @@ def spool(job: Job, label: str, rows: Iterable[Row], names: Sequence[str]) -> st
         f"SELECT {columns} FROM read_json({path_literal(path)}, format = 'newline_delimited', records = false, "
         "columns = {cells: 'VARCHAR[]'}, hive_partitioning = false)"
     )
+
+
+def without_footer(rows: Iterable[Row], count: int) -> Iterator[Row]:
+    held: deque[Row] = deque()
+    for row in rows:
+        held.append(row)
+        if len(held) > count:
+            yield held.popleft()
 
 
 def filled(cells: Cells) -> int:

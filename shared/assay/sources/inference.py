@@ -14,12 +14,17 @@ from assay.columns import NUMERIC, TEMPORAL, Portable
 from assay.errors import SourceError
 from assay.sources.grid import Grid
 from assay.sources.job import Job, fold, identifier, literal, united_names
-from assay.sources.spellings import NOTHING, PLAIN_FLOAT, RIVALS, SPACE, TEXT, Spelling, spellings
+from assay.sources.spellings import NOTHING, PLAIN_FLOAT, RIVALS, SPACE, TEXT, Spelling, any_number, spellings
 
 _FIRST_ROWS = 1000
 _MISFIT = "assay: a value does not fit"
 _DEFAULT_SCALE = 9
-_ARTICLES = {"integer": "an integer", "timestamp": "a timestamp without an offset", "timestamptz": "a timestamp"}
+_ARTICLES = {
+    "integer": "an integer",
+    "timestamp": "a timestamp without an offset",
+    "timestamptz": "a timestamp",
+    "decimal": "a decimal with no more places than the column keeps",
+}
 
 
 @dataclass
@@ -29,14 +34,19 @@ class _Column:
     known: Portable | None
     options: Sequence[Spelling]
     unnamed: bool = False
+    exact: dict[str | None, Spelling] = field(default_factory=dict)  # by decimal mark, where that is settled first
     seen: list[str] = field(default_factory=list)
     spelling: Spelling = NOTHING
     rival: Spelling | None = None  # fits the same values, and may read them otherwise
 
+    @property
+    def final(self) -> Spelling:
+        return self.exact.get(self.spelling.style, self.spelling)
+
     def choose(self) -> None:
         values = [value for value in self.seen if value.strip(SPACE)]
         if not self.known and not values:
-            self.spelling, self.rival = Spelling("text", NOTHING.pattern, NOTHING.conversion, padded=True), None
+            self.spelling, self.rival = NOTHING, None
             return
         fitting = (option for option in self.options if self._suits(option))
         best = next(fitting, None)
@@ -91,10 +101,10 @@ class _Typing:
                 column.seen.append(value)
             if fresh:
                 continue
-            if misfits:
-                raise self._misfit_error(misfits[0][0])
             for column in doubtful:
                 self._refuse_if_ambiguous(column)
+            if misfits:
+                raise self._misfit_error(misfits[0][0])
             if not self._create():
                 raise SourceError(f"{self.grids[0].label} changed while it was being read; try again.")
             return
@@ -122,7 +132,11 @@ class _Typing:
         holders = [grid for grid in self.grids if fold(name) in map(fold, grid.names)]
         if not known and holders and all(fold(name) in map(fold, grid.quoted) for grid in holders):
             options = tuple(option for option in options if option.type not in (*NUMERIC, "boolean"))
-        return _Column(name, cell, known, options, unnamed=not holders)
+        exact = {}
+        if known in ("integer", "decimal"):  # else 1.234 would be read as 1234, merely because that fits
+            exact = {option.style: option for option in options}
+            options = tuple(any_number(option.style) if option.style else option for option in options)
+        return _Column(name, cell, known, options, unnamed=not holders, exact=exact)
 
     def _scale(self, cell: str) -> int:
         digits = rf"length(regexp_extract({cell}, '[.,](\d*[1-9])0*\s*$', 1))"
@@ -136,7 +150,9 @@ class _Typing:
         for column in self.columns:
             if column.rival is None:
                 continue
-            votes = shown | likely | ({"."} if "plain" in likely and column.spelling is PLAIN_FLOAT else set())
+            votes = shown | likely
+            if "plain" in likely and all(map(PLAIN_FLOAT.fits, column.seen)):
+                votes.add(".")
             backed = [option for option in (column.spelling, column.rival) if option.style in votes]
             if len(backed) == 1:
                 column.spelling, column.rival = backed[0], None
@@ -146,13 +162,15 @@ class _Typing:
         """Whether every value fitted."""
         outputs, guards = [], []
         for column in self.columns:
-            spelling, cell = column.spelling, column.cell
+            spelling, cell = column.final, column.cell
             value = spelling.value(cell)
             if spelling.pattern is not None:
                 complaint = f"CASE WHEN {spelling.cell(cell)} IS NOT NULL THEN error({literal(_MISFIT)}) END"
                 value = f"coalesce({value}, {complaint})"
-            if column.unnamed and not column.known and spelling.pattern == NOTHING.pattern:
-                guards.append(f"{value} IS NULL")  # a spreadsheet's empty margin, which is no column
+            if column.unnamed and not column.known and spelling is NOTHING:
+                guards.append(
+                    f"trim(coalesce({value}, ''), {literal(SPACE)}) = ''"
+                )  # a spreadsheet's empty margin, which is no column
             else:
                 outputs.append(f"{value} AS {identifier(self.job.final_name(column.name))}")
         try:
@@ -170,7 +188,7 @@ class _Typing:
         tested = [
             (column, spelling)
             for column in self.columns
-            for spelling in (column.spelling, column.rival)
+            for spelling in dict.fromkeys((column.spelling, column.rival, column.final))
             if spelling and spelling.pattern is not None
         ]
         examples = [
@@ -205,19 +223,13 @@ class _Typing:
         )
 
     def _misfit_error(self, column: _Column) -> SourceError:
-        place, value = self._first(column, column.spelling.misfit(column.cell)) or (self.grids[0].label, "")
-        kind = column.spelling.type
+        place, value = self._first(column, column.final.misfit(column.cell)) or (self.grids[0].label, "")
+        kind = column.final.type
         if self.job.declared_type(column.name):
             reason = "as source.types requires"
         else:
             reason = "the column's stored type" if column.known else "like the column's other values"
-        other = _Column(
-            column.name, "", None, spellings(None, self.job.source.decimal, None), seen=[*column.seen, value]
-        )
-        other.choose()
-        wider = other.spelling.type if other.spelling.type != kind and other.spelling.fits(value) else "text"
-        if kind == "decimal" and wider == "float":
-            wider, reason = "decimal" if reason.endswith("type") else "float", f"with the digits that fit {reason}"
+        wider = self._type_that_fits(column, value)
         remedies = ["list it in source.null_values if it means missing"]
         if kind in TEMPORAL:
             remedies.append("set source.date_format")
@@ -225,6 +237,13 @@ class _Typing:
             f"{place}: {self.job.shown(column.name, value)} is not {_ARTICLES.get(kind, f'a {kind}')}, {reason}. "
             f"Correct it, {', '.join(remedies)}, or retype the column with source.types: {{{column.name}: {wider}}}."
         )
+
+    def _type_that_fits(self, column: _Column, value: str) -> Portable:
+        options = spellings(None, self.job.source.decimal, None)
+        kinds = [option.type for option in options if all(map(option.fits, [*column.seen, value]))]
+        if column.final.type == "decimal" and "float" in kinds and not self.job.declared_type(column.name):
+            return "decimal"  # declaring it lifts the stored limit on its places
+        return next((kind for kind in kinds if kind != column.final.type), "text")
 
 
 def _union(queries: Sequence[str]) -> str:

@@ -94,6 +94,7 @@ class Source(Strict):
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
     date_format: Annotated[str, AfterValidator(_date_format)] | None = Field(None, description="Such as %d/%m/%Y.")
     header_row: int | None = Field(None, ge=1, description="The line or row that holds the column names, from 1.")
+    footer_rows: int = Field(0, ge=0, description="How many non-empty rows at the end, such as totals, are not data.")
     sheet: Text | None = Field(None, description="The sheet of a workbook.")
     member: Text | None = Field(None, description="The file, or a glob of files, inside a zip archive.")
     records: Text | None = Field(None, description="The key of a JSON object that holds the array of rows.")

@@ -23,6 +23,8 @@ DUCKDB_TYPES: dict[Portable, str] = {
 }
 CELL = "\x01"  # stands for the cell in a conversion
 SPACE = " \t\r\n\u00a0"
+_WIDE, _NARROW = "０１２３４５６７８９．，－＋／：−", "0123456789.,-+/:-"
+_TO_NARROW = str.maketrans(_WIDE, _NARROW)
 RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 
 
@@ -33,19 +35,21 @@ class Spelling:
     conversion: str  # gives NULL for a value that only looks right, such as 30 February
     style: str | None = None  # a key of RIVALS, where the other convention could read the same text otherwise
     needs: str = ""  # inferred only if some value holds this pattern
-    padded: bool = False  # surrounding space is ignored, and a blank is missing
+    padded: bool = False  # surrounding space is ignored, a blank is missing, and full-width digits count
 
     @cached_property
     def _compiled(self) -> re.Pattern[str]:
         return re.compile(self.pattern or "", re.ASCII)
 
     def fits(self, value: str) -> bool:
-        if self.padded and not (value := value.strip(SPACE)):
+        if self.padded and not (value := value.strip(SPACE).translate(_TO_NARROW)):
             return True
         return self.pattern is None or self._compiled.fullmatch(value) is not None
 
     def cell(self, column: str) -> str:
-        return f"nullif(trim({column}, {literal(SPACE)}), '')" if self.padded else column
+        if not self.padded:
+            return column
+        return f"nullif(translate(trim({column}, {literal(SPACE)}), {literal(_WIDE)}, {literal(_NARROW)}), '')"
 
     def value(self, column: str) -> str:
         """SQL for the typed value, which is NULL where the text does not fit."""
@@ -64,13 +68,14 @@ def _cast(kind: Portable, text: str = CELL) -> str:
 
 
 TEXT = Spelling("text", None, CELL)
-NOTHING = Spelling("text", r"[^\s\S]", CELL)  # a column in which no value has been seen
+NOTHING = Spelling("text", f"[{SPACE}]*", CELL)  # a column in which no value has been seen
 BINARY = Spelling("binary", None, f"encode({CELL})")
 
 # Numbers
 
 _EXPONENT = r"(?:[eE](?:[+-]?\d\d?|[+-][0-2]\d\d|[+-]30\d))?"
 _NOT_FINITE = r"(?i:[+-]?(?:nan|inf|infinity))"
+_BARE = r"\d\s*$"  # a column of nothing but (1) and (2) is not of numbers
 _GROUPING = " \u00a0\u202f\u2009'’"
 
 
@@ -91,25 +96,36 @@ def _whole(mark: str, digits: int | None) -> str:
     return f"(?:{bare}|{grouped}|{spaced}{indian})"
 
 
-def plain_number(mark: str) -> str:
-    """SQL for a cell without its grouping, and with a decimal point."""
-    return f"translate({CELL}, {literal(mark + '−' + RIVALS[mark] + _GROUPING)}, '.-')"
+def _plain_number(mark: str) -> str:
+    """SQL for a cell with no grouping, a decimal point, and any minus in front."""
+    signed = rf"regexp_replace({CELL}, '^\((.*)\)$|^(.*)-$', '-\1\2')"
+    return f"translate({signed}, {literal(mark + RIVALS[mark] + _GROUPING)}, '.')"
 
 
-def _numbers(kind: Portable, mark: str, *, known: bool, declared: bool, scale: int) -> Spelling:
-    point, text = re.escape(mark), plain_number(mark)
+def _signed(number: str, *, known: bool) -> str:
+    """Accountants write (5) and 5- for -5. A plus before many digits starts a telephone number."""
+    plus = rf"\+{number}" if known else r"\+(?:0|[1-9]\d{0,5})"
+    return rf"-?{number}|\({number}\)|{number}-|{plus}"
+
+
+def _numbers(kind: Portable, mark: str, *, known: bool, declared: bool, scale: int = 9) -> Spelling:
+    point, text = re.escape(mark), _plain_number(mark)
     whole = _whole(mark, None if declared else {"integer": 19 if known else 18, "float": 15}.get(kind, 38 - scale))
-    # A plus before many digits starts a telephone number.
-    signed = f"[-+−]?{whole}" if known else rf"(?:[-−]?{whole}|\+(?:0|[1-9]\d{{0,5}}))"
     if kind == "integer":
-        pattern = signed + (f"(?:{point}0*)?" if known else "")
-        return Spelling(kind, pattern, _cast(kind, f"split_part({text}, '.', 1)"), mark, padded=True)
+        pattern = _signed(whole + (f"(?:{point}0*)?" if known else ""), known=known)
+        return Spelling(kind, pattern, _cast(kind, f"split_part({text}, '.', 1)"), mark, needs=_BARE, padded=True)
     if kind == "float":
-        pattern = rf"(?:{signed}(?:{point}\d*)?|[-+−]?{point}\d+){_EXPONENT}|{_NOT_FINITE}"
-        return Spelling(kind, pattern, _cast(kind, text), mark, needs=r"\d", padded=True)
+        number = rf"(?:{whole}(?:{point}\d*)?|{point}\d+){_EXPONENT}"
+        pattern = rf"{_signed(number, known=known)}|\+{whole}{point}\d+{_EXPONENT}|{_NOT_FINITE}"
+        return Spelling(kind, pattern, _cast(kind, text), mark, needs=rf"{_BARE}|\d{point}\d", padded=True)
     fraction = rf"{point}\d{{0,{scale}}}0*"
-    conversion = f"TRY_CAST({text} AS DECIMAL(38, {scale}))"
-    return Spelling(kind, rf"{signed}(?:{fraction})?|[-+−]?{fraction}", conversion, mark, needs=point, padded=True)
+    pattern = _signed(f"(?:{whole}(?:{fraction})?|{fraction})", known=known)
+    return Spelling(kind, pattern, f"TRY_CAST({text} AS DECIMAL(38, {scale}))", mark, needs=point, padded=True)
+
+
+def any_number(mark: str) -> Spelling:
+    """Every number written with a decimal mark, whatever type could hold it."""
+    return _numbers("float", mark, known=True, declared=True)
 
 
 PLAIN_INTEGER = Spelling("integer", _int64(), _cast("integer"))
@@ -128,7 +144,7 @@ _WEEKDAY = "(?:(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _NTH = f"{_DAY}(?:st|nd|rd|th)?"
 _ISO_DATE = r"\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
 _ISO_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?"
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?(?:[ \x{202f}]?[AaPp][Mm])?".replace(r"\x{202f}", "\u202f")
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d{1,9})?)?" + "(?:[ \u202f]?[AaPp][Mm])?"
 _OFFSET = r"(?:[Zz]|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _BEFORE_CLOCK = "(?:[Tt]|,? +)"
 

@@ -113,7 +113,7 @@ def _as_text(job: Job, found: dict[int, tuple[str, str]]) -> dict[int, str]:
     for at, (name, native) in found.items():
         value = identifier(name)
         if _portable(native) == "float":
-            value = f"nullif({value}, 'NaN')"
+            value = f"CASE WHEN NOT isnan({value}) THEN {value} END"
         text = f"CAST({value} AS VARCHAR)"
         if _portable(native) in NUMERIC and job.source.decimal == "," and job.declared_type(name) in NUMERIC:
             text = f"replace({text}, '.', ',')"

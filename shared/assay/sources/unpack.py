@@ -20,7 +20,7 @@ from assay.sources.spec import Format
 ALWAYS_EXPANDS_TO = 256 << 20
 MAX_EXPANSION = 200
 
-_COMPRESSED: dict[bytes, Callable[[Path], Any]] = {
+_COMPRESSED: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\x00": lzma.open,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
@@ -62,16 +62,15 @@ def unpack(job: Job, file: SourceFile) -> Iterator[PlainFile]:
         path = job.scratch_file()
         with path.open("wb") as copy:
             copy.writelines(file.chunks())
-    limit = max(ALWAYS_EXPANDS_TO, MAX_EXPANSION * path.stat().st_size)
     head = _head(path)
     opener = next((opener for magic, opener in _COMPRESSED.items() if head.startswith(magic)), None)
     try:
         if opener:
-            with opener(path) as stream:
-                path = _expand(job, stream, file.url, limit)
+            with path.open("rb") as packed, opener(packed) as stream:
+                path = _expand(job, stream, lambda size: _check_expansion(file.url, packed.tell(), size))
             yield _identify(job, file.url, path, packed=True)
         elif head.startswith(_ZIP):
-            yield from _members(job, file.url, path, limit)
+            yield from _members(job, file.url, path)
         else:
             yield _identify(job, file.url, path, packed=False)
     except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError) as error:
@@ -85,29 +84,30 @@ def _head(path: Path) -> bytes:
         return stream.read(1024)
 
 
-def _too_large(label: str, limit: int) -> SourceError:
-    return SourceError(
-        f"{label} expands past {limit >> 20} MiB. An archive may expand to {ALWAYS_EXPANDS_TO >> 20} MiB or "
-        f"{MAX_EXPANSION} times its size, whichever is more; unpack it yourself if it is sound."
-    )
+def _check_expansion(label: str, packed: int, plain: int) -> None:
+    if plain > max(ALWAYS_EXPANDS_TO, MAX_EXPANSION * packed):
+        raise SourceError(
+            f"{label} expands past the limit for archives, which is {ALWAYS_EXPANDS_TO >> 20} MiB or "
+            f"{MAX_EXPANSION} times the compressed size, whichever is more. Unpack it yourself if it is sound."
+        )
 
 
-def _expand(job: Job, stream: IO[bytes], label: str, limit: int) -> Path:
+def _expand(job: Job, stream: IO[bytes], check_size: Callable[[int], None] | None = None) -> Path:
     path = job.scratch_file()
     with path.open("wb") as plain:
         for chunk in iter(partial(stream.read, CHUNK), b""):
-            if plain.tell() + len(chunk) > limit:
-                raise _too_large(label, limit)
+            if check_size:
+                check_size(plain.tell() + len(chunk))
             plain.write(chunk)
     return path
 
 
-def _members(job: Job, label: str, path: Path, limit: int) -> Iterator[PlainFile]:
+def _members(job: Job, label: str, path: Path) -> Iterator[PlainFile]:
     with zipfile.ZipFile(path) as archive:
         is_workbook = "xl/workbook.xml" in archive.namelist()
         members = archive.infolist() if is_workbook else _choose_members(archive, label, job.source.member)
-        if sum(member.file_size for member in members) > limit:  # zipfile never reads past a declared size
-            raise _too_large(label, limit)
+        # zipfile never reads past a member's declared size.
+        _check_expansion(label, path.stat().st_size, sum(member.file_size for member in members))
         if is_workbook:
             yield PlainFile(label, path, "xlsx")
             return
@@ -115,7 +115,7 @@ def _members(job: Job, label: str, path: Path, limit: int) -> Iterator[PlainFile
             if member.flag_bits & 1:
                 raise SourceError(f"{label} is protected by a password; unpack it first.")
             with archive.open(member) as stream:
-                plain = _expand(job, stream, label, limit)
+                plain = _expand(job, stream)
             yield _identify(job, f"{label}/{member.filename}", plain, packed=True)
 
 
@@ -148,7 +148,8 @@ def _identify(job: Job, label: str, path: Path, *, packed: bool) -> PlainFile:
     if packed and head.startswith(_ZIP):
         with zipfile.ZipFile(path) as inner:
             if "xl/workbook.xml" in inner.namelist():
-                return next(_members(job, label, path, max(ALWAYS_EXPANDS_TO, path.stat().st_size)))
+                _check_expansion(label, 0, sum(member.file_size for member in inner.infolist()))  # ratios multiply
+                return PlainFile(label, path, "xlsx")
     if head.startswith((*_ZIP, *_COMPRESSED)) or head[257:263] in (b"ustar\0", b"ustar "):
         raise SourceError(f"{label} is a tar file or an archive inside an archive; unpack it first.")
     for magic, what in _UNREADABLE.items():

@@ -13,7 +13,7 @@ import openpyxl
 from openpyxl.cell.read_only import EmptyCell
 
 from assay.errors import SourceError, did_you_mean
-from assay.sources.grid import HEAD_ROWS, Grid, Row, filled, find_header, header_names, spool
+from assay.sources.grid import HEAD_ROWS, Grid, Row, filled, find_header, header_names, spool, without_footer
 from assay.sources.job import Job
 from assay.sources.spec import Source
 from assay.sources.unpack import PlainFile
@@ -33,7 +33,7 @@ def read_workbook(job: Job, file: PlainFile) -> Grid:
         start, header = find_header(padded, label, job.source.header_row, unit="row")
         names = header_names(header)
         body = (row for row in chain(head, rows) if row[0] > start)
-        query = spool(job, label, _widening(body, names), names)
+        query = spool(job, label, _widening(without_footer(body, job.source.footer_rows), names), names)
     if blanks:
         _refuse_uncalculated(file, title, label, blanks)
     return Grid(label, names, query, partial(_reread, file, title, job.source, start), unit="row")
@@ -61,10 +61,16 @@ def _choose_sheet(book: Any, label: str, wanted: str | None) -> str:
                 return title
         raise SourceError(f"{label} has no sheet '{wanted}', only {', '.join(titles)}.{did_you_mean(wanted, titles)}")
     visible = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-    used = [sheet.title for sheet in visible if next(_rows(sheet, Source(), set()), None)]
+    widths = {sheet.title: _width(sheet) for sheet in visible}
+    # A sheet of notes, in one column, is passed over for a table.
+    used = [title for title in widths if widths[title] > 1] or [title for title in widths if widths[title]]
     if len(used) > 1:
         raise SourceError(f"{label} has several sheets ({', '.join(used)}); choose one with source.sheet.")
     return (used or titles)[0]
+
+
+def _width(sheet: Any) -> int:
+    return max((filled(cells) for _, cells in islice(_rows(sheet, Source(), set()), HEAD_ROWS)), default=0)
 
 
 def _rows(sheet: Any, source: Source, blanks: set[str]) -> Iterator[Row]:
