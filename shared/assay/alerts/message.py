@@ -3,13 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from assay.errors import scrub
 from assay.ledger import Incident
 from assay.ledger.outbox import Alert
 from assay.ledger.wording import account_of, counted, name_of, one_line, run_url, some_of
-from assay.results import RANK
 
 MAX_LENGTH = 3000
 _MAX_LINKS = 3
@@ -46,9 +45,11 @@ def compose(alerts: Sequence[Alert], still_open: Sequence[Incident], limit: int 
 def _latest(alerts: Sequence[Alert]) -> list[Alert]:
     """What a receiver that has heard none of these needs: each problem's last event, and every decision."""
     last: dict[object, Alert] = {}
+    opened = {alert.incident_id for alert in alerts if alert.event == "opened"}
     for alert in alerts:
-        problem = (alert.kind, alert.gate, alert.subject, alert.rule, alert.partition)
-        last[("decision", alert.id) if alert.event in _DECISIONS else alert.incident_id or problem] = alert
+        if alert.event == "recovered" and alert.incident_id in opened:
+            alert = replace(alert, event="warned" if alert.severity == "warn" else "failed and recovered")
+        last[alert.incident_id or ("decision", alert.id)] = alert
     excused = {(alert.gate, alert.rule, alert.partition): alert.id for alert in alerts if alert.event in _DECISIONS}
     return [
         alert
@@ -71,9 +72,9 @@ def _state(news: Sequence[Alert], trouble: Sequence[Alert], still_open: Sequence
         return "is stale" if stale else "is failing", "failure"
     if "overridden" in events:
         return "was overridden", "warning"
-    if any(alert.event == "recovered" and alert.severity != "warn" for alert in news) or events == {"recovered"}:
+    if any(alert.event.endswith("recovered") and alert.severity != "warn" for alert in news) or events == {"recovered"}:
         return ("has partly recovered", "info") if still_open else ("has recovered", "success")
-    if trouble:
+    if trouble or "warned" in events:
         return "has warnings", "warning"
     return "has a new normal" if "accepted" in events else "has closed incidents", "info"
 
@@ -91,9 +92,13 @@ def _consequence(trouble: Sequence[Alert], still_open: Sequence[Incident]) -> st
 def _grouped(news: Sequence[Alert]) -> list[list[Alert]]:
     """One group for the same news on any number of partitions, the gravest first."""
     groups = defaultdict(list)
-    for alert in sorted(news, key=lambda a: (a.event not in _TROUBLE, not a.blocked, -RANK.get(a.severity, 0), a.id)):
+    for alert in sorted(news, key=_urgency):
         groups[alert.event, alert.severity, alert.kind, alert.gate, alert.subject, alert.rule, alert.note].append(alert)
-    return sorted(groups.values(), key=lambda group: group[0].event in _TROUBLE and group[0].severity == "warn")
+    return list(groups.values())
+
+
+def _urgency(alert: Alert) -> tuple[bool, bool, bool, int]:
+    return alert.severity == "warn", alert.event not in _TROUBLE, not alert.blocked, alert.id
 
 
 def _line(group: Sequence[Alert]) -> str:
@@ -110,7 +115,9 @@ def _line(group: Sequence[Alert]) -> str:
     if alert.note:
         parts.append(f"{'By ' if alert.event in _DECISIONS else 'Note: '}{_text(alert.note, 200).rstrip('.')}.")
     if account := _text(account_of(alert), 300):
-        lead = "Was: " if alert.event in ("recovered", "closed") else f"On {alert.partition}: " if group[1:] else ""
+        lead = (
+            "Was: " if alert.event.endswith(("recovered", "closed")) else f"On {alert.partition}: " if group[1:] else ""
+        )
         parts.append(lead + account)
     return " ".join(parts)
 

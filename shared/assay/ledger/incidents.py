@@ -82,7 +82,7 @@ class Changes:
         facts = {name: getattr(incident, name) for name in _ALERTED.split()}
         self.announce(event, at, incident, **{**facts, "severity": incident.severity, **instead})
 
-    def announce(self, event: Event, at: datetime, incident: Incident | None = None, **facts: Any) -> None:
+    def announce(self, event: Event, at: datetime, incident: Incident | None = None, /, **facts: Any) -> None:
         blank = dict.fromkeys([*_ALERTED.split(), "note"]) | {"blocked": False, "sent_to": [], "failures": 0}
         self._alerts.append((incident, {**blank, **facts, "event": event, "at": at}))
 

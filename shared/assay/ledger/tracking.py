@@ -31,10 +31,15 @@ class Tracker:
             if result.name in overridden and result.status != "pass":
                 self._excuse(attempt, result)
                 continue
-            if RANK[result.status] < RANK["fail"]:
-                self._recover(attempt, result)
-            if result.status != "pass":
-                self._flag(attempt, attempt_id, result, repeated=result.name in flagged_before)
+            recovered = RANK[result.status] < RANK["fail"] and self._recover(attempt, result)
+            if result.status == "pass":
+                continue
+            if incident := self._incident_of(attempt, result):
+                self._repeat(incident, attempt, attempt_id, result)
+                continue
+            warned_before = result.status == "warn" and attempt.partition and result.name in flagged_before
+            if not warned_before:  # or rerunning a backfill would tell of old warnings again
+                self._raise(attempt, attempt_id, result, quietly=recovered)
 
     def close_removed(self, attempt: Attempt, in_force: Iterable[str]) -> None:
         known = {DELIVERY, *in_force}
@@ -49,34 +54,39 @@ class Tracker:
                 self._remove(incident)
                 self._changes.close(incident, attempt.at, "overridden")
 
-    def _recover(self, attempt: Attempt, result: Result) -> None:
+    def _recover(self, attempt: Attempt, result: Result) -> bool:
+        """Resolves what a pass or a warning puts right, and says whether there was any."""
         candidates = list(self._open[result.name, attempt.partition])
         if attempt.partition is not None:
-            candidates += self._earlier_warnings(attempt, result)
+            candidates += [each for each in self._warning(attempt, result) if str(each.partition) < attempt.partition]
             if result.name not in self._failing_whole:
                 candidates += [incident for incident in self._open[result.name, None] if incident.of_delivery]
-        for incident in candidates:
-            if RANK[result.status] < RANK[incident.severity] and _speaks_for(attempt, incident):
-                self._remove(incident)
-                note = "it still warns" if result.status == "warn" else None
-                self._changes.resolve(incident, attempt.at, run_id=attempt.run_id, note=note)
+        ended = [
+            each for each in candidates if RANK[result.status] < RANK[each.severity] and _speaks_for(attempt, each)
+        ]
+        for incident in ended:
+            self._remove(incident)
+            note = "it still warns" if result.status == "warn" else None
+            self._changes.resolve(incident, attempt.at, run_id=attempt.run_id, note=note)
+        return bool(ended)
 
-    def _flag(self, attempt: Attempt, attempt_id: int, result: Result, *, repeated: bool) -> None:
+    def _incident_of(self, attempt: Attempt, result: Result) -> Incident | None:
         same = [each for each in self._open[result.name, attempt.partition] if each.subject == attempt.subject]
-        if not same and result.status == "warn":
-            same = self._earlier_warnings(attempt, result)
-            if not same and repeated and attempt.partition is not None:
-                return  # a rerun of an old partition, whose warning was told then
-        if same:
-            self._repeat(same[0], attempt, attempt_id, result)
-            return
+        if result.status == "warn" and attempt.partition is not None:
+            same += self._warning(attempt, result)
+        return next(iter(same), None)
+
+    def _warning(self, attempt: Attempt, result: Result) -> list[Incident]:
+        """Partitions share one warning, which follows the newest: a rule that warns daily is one problem."""
+        return [incident for incident in self._warnings[result.name] if incident.subject == attempt.subject]
+
+    def _raise(self, attempt: Attempt, attempt_id: int, result: Result, *, quietly: bool) -> None:
         incident = Incident("rule", attempt.table, attempt.gate, result.status, result.status, attempt.at, attempt.at)
         _describe(incident, attempt, attempt_id, result)
         incident.alerted_rows = result.failing_rows
         self._add(incident)
-        if result.status == "warn" and repeated:
-            self._changes.keep(incident)  # what is left of a failure, or a warning that someone accepted
-        else:
+        self._changes.keep(incident)
+        if not quietly:
             self._changes.alert("opened", incident, attempt.at)
 
     def _repeat(self, incident: Incident, attempt: Attempt, attempt_id: int, result: Result) -> None:
@@ -86,6 +96,8 @@ class Tracker:
             return  # the incident goes on describing the delivery
         if RANK[result.status] < RANK["fail"] <= RANK[incident.severity]:
             return  # an attempt that was recorded late
+        if (attempt.partition or "") < (incident.partition or ""):
+            return  # a warning on an older partition
         was_blocked, told_of = incident.blocked, incident.alerted_rows
         self._remove(incident)
         _describe(incident, attempt, attempt_id, result)
@@ -99,15 +111,6 @@ class Tracker:
         if (graver or larger) and not snoozed and not incident.acknowledged_at:
             incident.alerted_rows = result.failing_rows
             self._changes.alert("worsened", incident, attempt.at)
-
-    def _earlier_warnings(self, attempt: Attempt, result: Result) -> list[Incident]:
-        """A warning follows the newest partition, or a rule that warns daily would leave an incident for each day."""
-        earlier = [
-            incident
-            for incident in self._warnings[result.name]
-            if incident.subject == attempt.subject and str(incident.partition) < (attempt.partition or "")
-        ]
-        return sorted(earlier, key=lambda incident: str(incident.partition), reverse=True)
 
     def _add(self, incident: Incident) -> None:
         self._open[str(incident.rule), incident.partition].append(incident)

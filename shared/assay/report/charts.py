@@ -7,7 +7,7 @@ from typing import Any
 
 from assay.report.formats import is_number, stamp
 
-WIDTH, HEIGHT = 1000, 200
+WIDTH, HEIGHT = 3000, 200
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,9 @@ def trend(points: Sequence[Any]) -> Trend | None:
     heights = [*values.values(), *(bound for band in bands.values() for bound in band), *([0] if of_rows else [])]
     low, high = min(heights), max(heights)
 
-    def place(n: int, value: float) -> str:
+    def place(n: float, value: float) -> str:
         share = (value - low) / (high - low) if high > low else 0.5 * bool(value)
-        return f"{round(n * WIDTH / (len(points) - 1))} {round(HEIGHT * (1 - share))}"
+        return f"{round((n + 0.5) * WIDTH / len(points))} {round(HEIGHT * (1 - share))}"
 
     corners = [n for n, value in values.items() if not values.get(n - 1) == value == values.get(n + 1)]
     dots = {
@@ -48,11 +48,12 @@ def trend(points: Sequence[Any]) -> Trend | None:
     return Trend(line, _band(bands, place), dots, low, high, first, last, of_rows)
 
 
-def _band(bands: dict[int, tuple[float, float]], place: Callable[[int, float], str]) -> str:
-    """One shape for each unbroken stretch of points that had an expected range."""
+def _band(bands: dict[int, tuple[float, float]], place: Callable[[float, float], str]) -> str:
+    """One stepped shape for each unbroken stretch of points that had an expected range."""
     shapes = []
     for _, stretch in groupby(enumerate(bands), key=lambda pair: pair[1] - pair[0]):
         run = [n for _, n in stretch]
-        outline = [place(n, bands[n][1]) for n in run] + [place(n, bands[n][0]) for n in reversed(run)]
+        outline = [place(n + side, bands[n][1]) for n in run for side in (-0.5, 0.5)]
+        outline += [place(n + side, bands[n][0]) for n in reversed(run) for side in (0.5, -0.5)]
         shapes.append(f"M{' '.join(outline)}z")
     return "".join(shapes)

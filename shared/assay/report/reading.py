@@ -66,6 +66,10 @@ class Table:
     published_at: datetime | None = None
 
     @property
+    def needs_attention(self) -> bool:
+        return STATES.index(self.state) <= STATES.index("fail")
+
+    @property
     def tally(self) -> dict[str, int]:
         statuses = [rule.verdict.status for section in self.sections for rule in section.rules]
         return {status: statuses.count(status) for status in reversed(RANK) if status in statuses}
@@ -111,12 +115,10 @@ class _Reader:
         current = [cell for cell in cells if cell.partition] or cells
         states = [
             *map(state_of, self.incidents),
-            *(cell.state for cell in current if cell.state in ("waiting", "overridden")),
+            *(cell.state for cell in current if cell.state in ("blocked", "waiting", "overridden")),
             *(status for status in table.tally if status in ("pass", "warn")),
         ]
-        if not table.problems and "overridden" not in states:  # a failure with no incident must not look healthy
-            states += table.tally
-        table.state = min(states, key=STATES.index, default="unchecked")
+        table.state = min(states, key=STATES.index, default="pass" if table.sections else "unchecked")
         return table
 
     def _problems(self) -> list[list[Incident]]:
