@@ -137,7 +137,7 @@ def test_parquet_is_a_plain_view(db, tmp_path):
     (tmp_path / "year=1999").mkdir()
     (tmp_path / "year=1999/it's [1].parquet").write_bytes(parquet(year=[2024]))
     read_source(db, Source(path="year=1999/it's [1].parquet"), tmp_path, 'a "view"')
-    [(definition,)] = db.execute("SELECT sql FROM duckdb_views() WHERE NOT internal").fetchall()
+    [(definition,)] = db.execute("SELECT sql FROM duckdb_views() WHERE view_name LIKE 'a %'").fetchall()
     assert "SELECT * FROM read_parquet(" in definition
     assert db.execute('FROM "a ""view"""').fetchall() == [(2024,)]
 
@@ -146,6 +146,12 @@ def test_parquet_keeps_its_types_but_for_columns_of_nulls(read):
     content = parquet(A=["1"], b=[None], c=pa.array([None], pa.float64()), d=[None])
     table = read(content, path="a.parquet", stored={"a": "integer", "b": "date", "c": "text"})
     assert table.types == {"a": "VARCHAR", "b": "DATE", "c": "VARCHAR", "d": "VARCHAR"}
+
+
+def test_nan_is_not_hidden_by_a_parquet_footer(db, tmp_path):
+    (tmp_path / "a.parquet").write_bytes(parquet(a=[float("nan"), 1.0]))
+    read_source(db, Source(path="a.parquet"), tmp_path, "t")
+    assert db.execute("SELECT count(*) FROM t WHERE nullif(a, 'NaN') IS NULL").fetchall() == [(1,)]
 
 
 def test_options_apply_to_parquet(read, refusal):

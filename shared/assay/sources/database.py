@@ -135,7 +135,8 @@ def _within(columns: Sequence[psycopg.Column], window: Window | None) -> sql.Com
 def _relation(job: Job, path: Path, columns: Sequence[psycopg.Column], label: str) -> str:
     cells = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(columns)))
     rows = (
-        f"read_csv({path_literal(path)}, auto_detect = false, header = true, columns = {{filler: 'VARCHAR', {cells}}}, delim = ',', "
+        f"read_csv({path_literal(path)}, auto_detect = false, header = true, delim = ',', "
+        f"columns = {{filler: 'VARCHAR', {cells}}}, "
         r"""quote = '"', escape = '"', new_line = '\n', nullstr = '\N', allow_quoted_nulls = false, """
         f"max_line_size = {MAX_ROW_BYTES}, hive_partitioning = false)"
     )

@@ -70,7 +70,7 @@ def _direct_query(file: PlainFile, delimiter: str, width: int) -> str:
         f"SELECT * FROM read_csv({path_literal(file.path)}, auto_detect = false, header = true, "
         f"columns = {{{columns}}}, delim = {literal(delimiter)}, quote = '\"', escape = '\"', strict_mode = true, "
         "nullstr = chr(10), allow_quoted_nulls = false, compression = 'none', hive_partitioning = false) "
-        f"WHERE c0 >= '0' AND c0 < '~' OR {has_content}"
+        f"WHERE CASE WHEN ascii(c0) BETWEEN 33 AND 126 THEN true ELSE {has_content} END"
     )
 
 

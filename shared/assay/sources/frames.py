@@ -13,6 +13,7 @@ from assay.errors import SourceError
 from assay.sources.job import refuse_duplicates
 
 _NOT_CONVERTIBLE = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_UNIFORM = {"string": pa.large_string(), "boolean": pa.bool_(), "integer": pa.int64(), "floating": pa.float64()}
 
 
 def is_frame(data: object) -> bool:
@@ -60,8 +61,8 @@ def _readable(array: Any) -> Any:
 def _pandas_columns(frame: Any) -> tuple[list[str], list[Any]]:
     columns = list(frame.items())
     if any(name is not None for name in frame.index.names):
-        levels = zip(frame.index.names, frame.index.to_frame(allow_duplicates=True).items(), strict=True)
-        index = [(name, values) for name, (_, values) in levels if name is not None]
+        levels = frame.index.set_names([None] * frame.index.nlevels).to_frame().set_axis(frame.index)
+        index = [(name, levels[at]) for at, name in enumerate(frame.index.names) if name is not None]
         # set_index(drop=False) leaves the same column in both places.
         columns[:0] = [
             (name, values)
@@ -90,9 +91,10 @@ def _array(column: Any) -> Any:
     if not (pd.api.types.is_object_dtype(dtype) or isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype)):
         with suppress(*_NOT_CONVERTIBLE):
             return pa.array(column, from_pandas=True)
-    if pd.api.types.infer_dtype(column, skipna=True) == "string":
+    uniform = _UNIFORM.get(pd.api.types.infer_dtype(column, skipna=True))
+    if uniform is not None:
         with suppress(*_NOT_CONVERTIBLE):
-            return pa.array(column, pa.large_string(), from_pandas=True)
+            return pa.array(column, uniform, from_pandas=True)
     return _objects(
         [None if missing else _builtin(value) for value, missing in zip(column, column.isna(), strict=True)]
     )

@@ -48,13 +48,13 @@ class _Column:
         if not self.known and not values:
             self.spelling, self.rival = NOTHING, None
             return
-        fitting = (option for option in self.options if self._suits(option))
+        fitting = (option for option in self.options if self.suits(option))
         best = next(fitting, None)
         rival_style = RIVALS.get(best.style or "") if best else None
         self.rival = next((option for option in fitting if option.style == rival_style), None) if rival_style else None
         self.spelling = best or (self._nearest() if self.known or _all_dates(values) else TEXT)
 
-    def _suits(self, option: Spelling) -> bool:
+    def suits(self, option: Spelling) -> bool:
         if not all(map(option.fits, self.seen)):
             return False
         return bool(self.known) or any(re.search(option.needs, value) for value in self.seen)
@@ -239,8 +239,8 @@ class _Typing:
         )
 
     def _type_that_fits(self, column: _Column, value: str) -> Portable:
-        options = spellings(None, self.job.source.decimal, None)
-        kinds = [option.type for option in options if all(map(option.fits, [*column.seen, value]))]
+        afresh = _Column(column.name, column.cell, None, (), seen=[*column.seen, value])
+        kinds = [option.type for option in spellings(None, self.job.source.decimal, None) if afresh.suits(option)]
         if column.final.type == "decimal" and "float" in kinds and not self.job.declared_type(column.name):
             return "decimal"  # declaring it lifts the stored limit on its places
         return next((kind for kind in kinds if kind != column.final.type), "text")

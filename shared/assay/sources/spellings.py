@@ -36,6 +36,7 @@ class Spelling:
     style: str | None = None  # a key of RIVALS, where the other convention could read the same text otherwise
     needs: str = ""  # inferred only if some value holds this pattern
     padded: bool = False  # surrounding space is ignored, a blank is missing, and full-width digits count
+    test: str = ""  # SQL that says the same as the pattern, faster
 
     @cached_property
     def _compiled(self) -> re.Pattern[str]:
@@ -57,7 +58,8 @@ class Spelling:
         converted = self.conversion.replace(CELL, cell)
         if self.pattern is None:
             return converted
-        return f"CASE WHEN regexp_full_match({cell}, {literal(self.pattern)}) THEN {converted} END"
+        test = self.test.replace(CELL, cell) or f"regexp_full_match({cell}, {literal(self.pattern)})"
+        return f"CASE WHEN {test} THEN {converted} END"
 
     def misfit(self, column: str) -> str:
         return f"({self.cell(column)} IS NOT NULL AND {self.value(column)} IS NULL)"
@@ -70,6 +72,9 @@ def _cast(kind: Portable, text: str = CELL) -> str:
 TEXT = Spelling("text", None, CELL)
 NOTHING = Spelling("text", f"[{SPACE}]*", CELL)  # a column in which no value has been seen
 BINARY = Spelling("binary", None, f"encode({CELL})")
+
+_BOOLEANS = ("true", "false", "True", "False", "TRUE", "FALSE")
+_PLAIN_BOOLEAN = Spelling("boolean", "|".join(_BOOLEANS), f"{CELL} IN {_BOOLEANS[::2]}", test=f"{CELL} IN {_BOOLEANS}")
 
 # Numbers
 
@@ -128,7 +133,7 @@ def any_number(mark: str) -> Spelling:
     return _numbers("float", mark, known=True, declared=True)
 
 
-PLAIN_INTEGER = Spelling("integer", _int64(), _cast("integer"))
+PLAIN_INTEGER = Spelling("integer", _int64(), _cast("integer"), test=f"{_cast('integer')}::VARCHAR = {CELL}")
 PLAIN_FLOAT = Spelling(
     "float", rf"-?(?:0|[1-9]\d{{0,14}})(?:\.\d+)?{_EXPONENT}|{_NOT_FINITE}", _cast("float"), ".", needs=r"\d"
 )
@@ -252,7 +257,7 @@ def spellings(
             found += [_numbers(each, mark, known=known, declared=declared, scale=scale) for mark in decimal or ".,"]
         elif each == "boolean":
             words = "true|false|t|f|yes|no|y|n|1|0" if known else "true|false"
-            found.append(Spelling(each, "true|false|True|False|TRUE|FALSE", _cast(each)))
+            found.append(_PLAIN_BOOLEAN)
             found.append(Spelling(each, f"(?i:{words})", f"lower({CELL}[1]) IN ('t', 'y', '1')", padded=True))
         elif each == "time":
             found.append(Spelling(each, _CLOCK if known else _ISO_CLOCK, _clock(CELL), padded=True))

@@ -44,7 +44,8 @@ def _has_values(job: Job, relation: str, name: str) -> bool:
 
 
 def _parquet(paths: Sequence[Path]) -> str:
-    return f"read_parquet([{', '.join(map(path_literal, paths))}], hive_partitioning = false)"
+    """Footers leave NaN out of their ranges. Unless told so, DuckDB trusts them and answers that there is none."""
+    return f"read_parquet([{', '.join(map(path_literal, paths))}], hive_partitioning = false, can_have_nan = true)"
 
 
 def parquet_parts(job: Job, files: Sequence[tuple[str, Path]]) -> list[Part]:
