@@ -60,7 +60,10 @@ def test_legacy_encodings_are_told_apart(read, encoding, text):
     assert read(f"id,name\n1,{text}\n".encode(encoding))["name"] == [text]
 
 
-@pytest.mark.parametrize(("encoding", "text"), [("cp1251", "Москва"), ("cp1250", "Wrocław"), ("gbk", "北京市朝阳区")])
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1251", "Москва"), ("cp1250", "Wrocław"), ("gbk", "北京市朝阳区"), ("mac_roman", "café"), ("cp932", "ｶﾀｶﾅ")],
+)
 def test_another_encoding_must_be_named(read, refusal, encoding, text):
     content = f"id,name\n1,{text}\n".encode(encoding)
     assert "source.encoding" in refusal(content)
@@ -98,6 +101,25 @@ def test_a_bad_last_line_is_reported_with_its_place(refusal, last, problem):
 )
 def test_a_ragged_first_row_is_never_taken_for_the_header(refusal, content):
     assert "line 2: the row has" in refusal(content)
+
+
+@pytest.mark.parametrize("content", ["id,name\nAnn,x,y\nBob,p,q\n", "name\nSmith, J\nDoe, K\n", "id,,\nx,y,z\n"])
+def test_a_first_line_that_may_be_the_header_is_not_skipped_as_a_title(refusal, content):
+    assert "on line 1 or 2. Set source.header_row" in refusal(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("Sales report\n\nid\n1\n", [(1,)]),
+        ("Sales, March\n\nid,n\n1,2\n", [(1, 2)]),
+        ("Sales report\nid,n\nx,y\n", [("x", "y")]),
+        ("id,unit price\n\nx,NA\ny,2\n", [("x", "NA"), ("y", "2")]),
+    ],
+)
+def test_titles_over_narrow_tables(read, content, rows):
+    table = read(content)
+    assert (next(iter(table.types)), table.rows) == ("id", rows)
 
 
 def test_places_count_the_lines_of_the_file(refusal):

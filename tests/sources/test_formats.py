@@ -64,6 +64,7 @@ def test_rows_inside_an_object(read, refusal):
 
 
 def test_an_empty_array_has_only_the_columns_already_known(read, refusal):
+    assert "no columns" in refusal("[{}]", path="a.json", stored={"a": "date"})
     assert "is empty" in refusal("[]", path="a.json")
     table = read("[]", path="a.json", stored={"a": "date"})
     assert (table.types, table.rows) == ({"a": "DATE"}, [])

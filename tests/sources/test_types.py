@@ -175,6 +175,7 @@ def test_declared_types(read, kind, written, value):
 
 
 def test_a_date_format_of_its_own(read):
+    assert read(column("03.04.2024 10:00"), date_format="%m.%d.%Y")["v"] == [datetime(2024, 3, 4, 10)]
     assert read("a,b\n14032024,7\n", date_format="%d%m%Y").rows == [(MARCH_14, 7)]
 
 

@@ -18,7 +18,12 @@ _MARKS = {
 }
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _FOREIGN_RUN = re.compile(r"([A-Za-z]?)([^\x00-\x7f]+)(?=([A-Za-z]?))")
-_ODD_IN_WESTERN_TEXT = re.compile(r"[À-ÿ]{4}|[^\x00-\x7f]{6}|[A-Za-z][¡-©«¬¯-³µ¶¸-¿][a-z]|[\udc80-\udcff]")
+_ODD_IN_WESTERN_TEXT = re.compile(
+    r"[À-ÿ]{4}|[^\x00-\x7f]{6}"  # another alphabet
+    r"|[A-Za-z][¡-©«¬¯-±³¶¸-¿][a-z]|[a-z][ŠŽŸŒˆ‡‰ƒ]"  # a symbol or a capital where a small letter belongs
+    r"|[¡-¿]{2}[¡-ß]|[¡-ß][¡-¿]{2}|[¡-¿][À-ß][¡-¿]"  # half-width katakana
+    r"|[\udc80-\udcff]"
+)
 
 
 def detect_encoding(path: Path, label: str, declared: str | None, *, whole: bool) -> str:

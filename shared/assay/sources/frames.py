@@ -117,7 +117,7 @@ def _objects(values: list[Any]) -> pa.Array:
             return _numbers(values, present, kinds)
         if datetime in kinds and kinds <= {date, datetime}:
             return _moments(values)
-        if len(kinds) == 1 and issubclass(*kinds, (bool, bytes, date, time, timedelta, list, dict)):
+        if len(kinds) == 1 and isinstance(present[0], bool | bytes | date | time | timedelta | list | dict):
             return pa.array(values)
     return pa.array([None if value is None else _text(value) for value in values], pa.large_string())
 

@@ -13,6 +13,7 @@ Cells = Sequence[str | None]
 Row = tuple[int, Cells]  # with the line or row that it starts on
 
 HEAD_ROWS = 200
+_MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "unknown")
 _NUMBER_OR_DATE = re.compile(r"\s*[-+]?\d[\d.,:/ T-]*")
 
 
@@ -78,26 +79,44 @@ def usual_width(rows: Sequence[Row]) -> int:
 
 def find_header(head: Sequence[Row], label: str, header_row: int | None, unit: str = "line") -> Row:
     """The header among a file's first non-empty rows: the first row that is not a title."""
-    if not head:
-        raise SourceError(f"{label} is empty: it has no header and no rows.")
     if header_row is not None:
-        if head[0][0] != header_row:
+        if not head or head[0][0] != header_row:
             raise SourceError(f"{label}: source.header_row is {header_row}, but that row is empty.")
         return head[0]
+    if not head:
+        raise SourceError(f"{label} is empty: it has no header and no rows.")
     width = usual_width(head)
     fullest = max(filled(cells) for _, cells in head if len(cells) == width)
-    titles = 0
-    while _is_title(head[titles][1], width, fullest):
-        titles += 1
-    candidate = head[titles][1]
-    if titles == 0 or not any(_NUMBER_OR_DATE.fullmatch(cell or "") for cell in candidate):
-        return head[titles]
-    if filled(head[titles - 1][1]) > 1:  # a header that is shorter than its rows
-        return head[titles - 1]
+    at = next(at for at, (_, cells) in enumerate(head) if not _is_title(cells, width, fullest))
+    if at == 0:
+        return head[1] if _has_full_width_title(head) else head[0]
+    (above, title), (number, candidate) = head[at - 1], head[at]
+    if _has_figures(candidate):
+        if filled(title) > 1:  # a header that is shorter than its rows
+            return head[at - 1]
+    elif number > above + 1 or _is_phrase(title) or any(_has_figures(cells) for _, cells in head[at + 1 :]):
+        return head[at]
     raise SourceError(
-        f"{label}: cannot tell whether the column names are on {unit} {head[titles - 1][0]} or {head[titles][0]}. "
+        f"{label}: cannot tell whether the column names are on {unit} {above} or {number}. "
         "Set source.header_row, and source.delimiter if the file has one column with commas in it."
     )
+
+
+def _has_figures(cells: Cells) -> bool:
+    return any(_NUMBER_OR_DATE.fullmatch(cell or "") for cell in cells)
+
+
+def _is_phrase(cells: Cells) -> bool:
+    return any(" " in (cell or "") for cell in cells)
+
+
+def _has_full_width_title(head: Sequence[Row]) -> bool:
+    """Words, an empty row, names, then figures: over a narrow table, a title can have as many cells as the header."""
+    if len(head) < 3 or len(head[0][1]) > 3 or head[1][0] == head[0][0] + 1 or not _is_phrase(head[0][1]):
+        return False
+    names = header_names(head[1][1])
+    are_names = all(name[:1].isalpha() and name.casefold() not in _MISSING_WORDS for name in names)
+    return are_names and all(_has_figures(cells) for _, cells in head[2:])
 
 
 def _is_title(cells: Cells, width: int, fullest: int) -> bool:

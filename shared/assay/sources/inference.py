@@ -23,7 +23,7 @@ _ARTICLES = {
     "integer": "an integer",
     "timestamp": "a timestamp without an offset",
     "timestamptz": "a timestamp",
-    "decimal": "a decimal with no more places than the column keeps",
+    "decimal": "a decimal within the column's digits",
 }
 
 
@@ -239,6 +239,8 @@ class _Typing:
         )
 
     def _type_that_fits(self, column: _Column, value: str) -> Portable:
+        if column.final.fits(value):  # it has the right shape, and is impossible
+            return "text"
         afresh = _Column(column.name, column.cell, None, (), seen=[*column.seen, value])
         kinds = [option.type for option in spellings(None, self.job.source.decimal, None) if afresh.suits(option)]
         if column.final.type == "decimal" and "float" in kinds and not self.job.declared_type(column.name):

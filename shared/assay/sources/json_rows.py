@@ -37,6 +37,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_Number, pars
 def read_json(job: Job, file: PlainFile) -> Grid:
     table = _Table(job, file)
     query = spool(job, file.label, table.rows(), table.names)
+    if not table.names and next(table.rows(), None):
+        raise SourceError(f"{file.label} has no columns: all of its objects are empty.")
     quoted = [name for at, name in enumerate(table.names) if at not in table.unquoted]
     unit = "record" if job.source.records else "line"
     return Grid(file.label, table.names, query, table.rows, unit=unit, empty_is_missing=False, quoted=quoted)

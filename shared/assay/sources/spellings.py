@@ -97,7 +97,7 @@ def _whole(mark: str, digits: int | None) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:[{RIVALS[mark]}]\d{{3}}){{1,4}}"
     spaced = rf"[1-9]\d{{0,2}}(?:[{_GROUPING}]\d{{3}}){{1,4}}"
     indian = r"|[1-9]\d?(?:,\d\d){1,5},\d{3}" if mark == "." else ""
-    bare = r"\d+" if digits is None else rf"0|[1-9]\d{{0,{digits - 1}}}"
+    bare = r"\d{1,200}" if digits is None else rf"0|[1-9]\d{{0,{digits - 1}}}"
     return f"(?:{bare}|{grouped}|{spaced}{indian})"
 
 
@@ -141,6 +141,7 @@ PLAIN_FLOAT = Spelling(
 # Dates and times
 
 _DAY, _MONTH = DATE_CODES["%d"], DATE_CODES["%m"]
+_ORDERS = {"dmy": (_DAY, _MONTH, "%d %m %Y"), "mdy": (_MONTH, _DAY, "%m %d %Y")}
 _NAME = (
     "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
     r"|nov(?:ember)?|dec(?:ember)?)\.?"
@@ -154,16 +155,16 @@ _OFFSET = r"(?:[Zz]|UTC|GMT|[+-]\d\d(?::?\d\d)?)"
 _BEFORE_CLOCK = "(?:[Tt]|,? +)"
 
 
-def _date_shapes(order: str, known: bool) -> dict[str, str]:
+def _date_shapes(order: str, known: bool, dotted: str) -> dict[str, str]:
     """Patterns of dates, each with the order of its parts."""
     year = r"(?:\d{4}|\d\d)"
-    first, second = (_DAY, _MONTH) if order == "dmy" else (_MONTH, _DAY)
+    first, second, _ = _ORDERS[order]
+    before_dot, after_dot, _ = _ORDERS[dotted]
     short = year if known else r"\d{4}"  # 10.11.12 and 10-11-12 are as often versions and codes
-    numeric = f"{first}/{second}/{year}|{first}-{second}-{short}"
     return {
         rf"\d{{4}}(?:-{_MONTH}-{_DAY}|/{_MONTH}/{_DAY}|\.{_MONTH}\.{_DAY}|年{_MONTH}月{_DAY}日)": "%Y %m %d",
-        rf"{_DAY}\. ?{_MONTH}\. ?\d{{4}}" + (rf"|{_DAY}\.{_MONTH}\.\d\d" if known else ""): "%d %m %Y",
-        numeric: "%d %m %Y" if order == "dmy" else "%m %d %Y",
+        rf"{before_dot}\. ?{after_dot}\. ?{short}": _ORDERS[dotted][2],
+        f"{first}/{second}/{year}|{first}-{second}-{short}": _ORDERS[order][2],
         rf"{_WEEKDAY}{_NTH}[-/ ]{_NAME},?[-/ ]{year}": "%d %b %Y",
         rf"{_WEEKDAY}{_NAME}[- ]{_NTH},?[- ]\d{{4}}": "%b %d %Y",
         **({r"\d{8}": "%Y%m%d"} if known else {}),
@@ -182,8 +183,8 @@ def _clock(text: str) -> str:
     return f"try_strptime({tidy}, [{', '.join(map(literal, formats))}])::TIME"
 
 
-def _dates(kind: Portable, order: str, *, known: bool) -> Spelling:
-    shapes = _date_shapes(order, known)
+def _dates(kind: Portable, order: str, date_format: str | None, *, known: bool) -> Spelling:
+    shapes = _date_shapes(order, known, dotted="mdy" if "%m.%d.%" in (date_format or "") else "dmy")
     any_date = "|".join(shapes)
     day_text = f"regexp_extract({CELL}, {literal(f'^({any_date})(?:$|[Tt, ])')}, 1)"
     parts = _replaced(
@@ -228,7 +229,7 @@ def _formatted(date_format: str, kind: Portable | None) -> Spelling | None:
 
 def _date_order(date_format: str | None) -> list[str]:
     codes = [code for code in re.findall("%.", date_format or "") if code in ("%d", "%m", "%Y", "%y")]
-    return {("%d", "%m"): ["dmy"], ("%m", "%d"): ["mdy"]}.get(tuple(codes[:2]), ["dmy", "mdy"])  # type: ignore[arg-type]
+    return {("%d", "%m"): ["dmy"], ("%m", "%d"): ["mdy"]}.get(tuple(codes[:2]), ["dmy", "mdy"])
 
 
 _PLAIN_TIMESTAMP = f"{_ISO_DATE}[T ]{_ISO_CLOCK}"
@@ -263,7 +264,7 @@ def spellings(
             found.append(Spelling(each, _CLOCK if known else _ISO_CLOCK, _clock(CELL), padded=True))
         else:
             found.append(Spelling(each, _PLAIN_DATES[each], _cast(each)))
-            found += [_dates(each, order, known=known) for order in _date_order(date_format)]
+            found += [_dates(each, order, date_format, known=known) for order in _date_order(date_format)]
     if kind == "timestamp" and declared:  # instants become wall-clock times in the table's time zone
         zoned = spellings("timestamptz", decimal, date_format)
         found += [replace(one, type=kind, conversion=_cast(kind, one.conversion)) for one in zoned]

@@ -163,7 +163,7 @@ def _create_retyped(job: Job, parts: Sequence[Part], queries: Sequence[str], nam
         _grid(job, part.label, names, f"SELECT {cells} FROM ({query})")
         for part, query in zip(parts, queries, strict=True)
     ]
-    types = {name: job.declared_type(name) for name in names}
+    types = {name: kind for name in names if (kind := job.declared_type(name))}
     options = Source.model_construct(types=types, decimal=job.source.decimal, date_format=job.source.date_format)
     helper = replace(job, name=f"{job.name}_retyped", source=options)
     create_typed(helper, grids)
