@@ -31,6 +31,7 @@ class Result:
     # Beyond the JSON contract.
     kind: str = ""
     blocking: bool = True
+    of_whole_table: bool = False  # the same verdict stands for every partition
     query: str | None = None  # finds every failing row
     expected: tuple[float, float] | None = None  # an anomaly rule's band
     changed_at: datetime | None = None  # what a freshness rule observed
@@ -69,6 +70,7 @@ class Attempt:
     partition: str | None = None  # 2013-01-31, 2013-01 or, in UTC, 2013-01-31T05:00Z
     rows: int | None = None  # that go on, or would have
     quarantined: int = 0
+    changed: bool = False  # rows were written
     overrides: list[Override] = field(default_factory=list)
     rules_hash: str = ""
     rules_in_force: list[str] = field(default_factory=list)  # all of them, though fewer may have run

@@ -4,8 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from functools import reduce
+from typing import Annotated
 
+from pydantic import AfterValidator
 from sqlglot import exp
+
+from assay.fields import Text
 
 Sql = exp.Expr
 
@@ -30,6 +34,15 @@ def split_name(dotted: str) -> tuple[str, ...]:
     if not parts or ".".join(part[0] for part in parts) != dotted:
         raise ValueError(f"'{dotted}' is not a name such as orders or sales.orders.")
     return tuple(part[2] or part[1].replace('""', '"') for part in parts)
+
+
+def _table_name(dotted: str) -> str:
+    if len(split_name(dotted)) > 3:
+        raise ValueError(f"'{dotted}' has more parts than catalog.schema.table.")
+    return dotted
+
+
+TableName = Annotated[Text, AfterValidator(_table_name)]
 
 
 def named(value: Sql, alias: str) -> exp.Alias:

@@ -159,6 +159,10 @@ class Store(Warehouse):
         """As for any warehouse. The shape of `pin` cannot change meanwhile."""
 
     @abstractmethod
+    def set_timezone(self, zone: str) -> None:
+        """For the rest of the session."""
+
+    @abstractmethod
     def ensure_schema(self, name: str) -> None: ...
 
     @abstractmethod
@@ -182,3 +186,30 @@ class Store(Warehouse):
     def insert(self, table: exp.Table, names: Sequence[str], rows: Sql) -> None:
         target = exp.Schema(this=table.copy(), expressions=[build.name(name) for name in names])
         self.execute(exp.Insert(this=target, expression=rows.copy()))
+
+    def analyze(self, table: exp.Table) -> None:
+        """Tells the engine's planner about rows just written, where it would not know of them."""
+
+    def replace(self, table: Relation, rows: Relation) -> None:
+        """Gives a table new rows and their shape, in place, so that its views, grants and readers are undisturbed."""
+        assert isinstance(table.source, exp.Table)
+        self.delete(table.source)
+        old = {column.name: column for column in table.columns}
+        for column in rows.columns:
+            if column.name not in old:
+                self.add_column(table.source, column)
+            elif old[column.name].native != column.native:
+                self.retype_column(table.source, column, using=exp.null())
+        for name in old.keys() - set(rows.names):
+            self._alter(table.source, exp.Drop(tables=[build.column(name)], kind="COLUMN"))
+        self.insert(table.source, rows.names, rows.select())
+
+    def add_column(self, table: exp.Table, column: Column) -> None:
+        self._alter(table, exp.ColumnDef(this=build.name(column.name), kind=self.type_of(column)))
+
+    def retype_column(self, table: exp.Table, column: Column, using: Sql | None = None) -> None:
+        value = build.cast(build.column(column.name) if using is None else using, self.type_of(column))
+        self._alter(table, exp.AlterColumn(this=build.name(column.name), dtype=self.type_of(column), using=value))
+
+    def _alter(self, table: exp.Table, action: Sql) -> None:
+        self.execute(exp.Alter(this=table.copy(), kind="TABLE", actions=[action]))

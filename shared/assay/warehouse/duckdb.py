@@ -85,7 +85,9 @@ class Engine(Store):
     def connect(cls, url: str, *, write: bool, wait: float | None) -> Iterator[Self]:
         file = url.partition(":///")[2]
         if not file or file.endswith(":memory:"):
-            raise WarehouseError(f"'{url}' names no file; write duckdb:///relative.duckdb or duckdb:////absolute.duckdb.")
+            raise WarehouseError(
+                f"'{url}' names no file; write duckdb:///relative.duckdb or duckdb:////absolute.duckdb."
+            )
         path = Path(file).resolve()
         if not write and not path.exists():
             raise WarehouseError(f"The warehouse {path} does not exist.")
@@ -113,7 +115,7 @@ class Engine(Store):
         ):
             connection.execute("SET enable_progress_bar = false")
             engine = cls(connection)
-            engine._set_timezone(timezone)
+            engine.set_timezone(timezone)
             yield engine
 
     @contextmanager
@@ -134,7 +136,7 @@ class Engine(Store):
         finally:
             alarm.cancel()
 
-    def _set_timezone(self, zone: str) -> None:
+    def set_timezone(self, zone: str) -> None:
         with self._guarded():
             self.connection.execute(f"SET SESSION TimeZone = {self.sql(build.text(zone))}")
 
@@ -181,18 +183,18 @@ class Engine(Store):
 
     def arrow(self, relation: Relation) -> "pa.RecordBatchReader":
         with self._guarded():
-            return self.connection.execute(self.sql(relation.select())).to_arrow_reader()
+            return self.connection.sql(self.sql(relation.select())).to_arrow_reader(100_000)
 
     @contextmanager
     def snapshot(self, timezone: str, *, write: bool = False, pin: exp.Table | None = None) -> Iterator[None]:
         """The file's lock already keeps writers out. A transaction would let one rule's error abort the rest."""
         before = self.fetch(build.select([build.call("current_setting", build.text("TimeZone"))])).values[0][0]
-        self._set_timezone(timezone)
+        self.set_timezone(timezone)
         try:
             yield
         finally:
             with suppress(QueryError):
-                self._set_timezone(before)
+                self.set_timezone(before)
 
     def full_match(self, value: Sql, pattern: str) -> Sql:
         return build.call("regexp_full_match", value, build.text(pattern))
@@ -224,6 +226,10 @@ class Engine(Store):
 
     def ensure_schema(self, name: str) -> None:
         self.execute(exp.Create(this=exp.Table(db=build.name(name)), kind="SCHEMA", exists=True))
+
+    def replace(self, table: Relation, rows: Relation) -> None:
+        """Views find a table by name here, and there are no grants."""
+        self.execute(exp.Create(this=table.source.copy(), kind="TABLE", expression=rows.select(), replace=True))
 
     def stage(self, table: exp.Table, scratch: "Engine", rows: Relation) -> None:
         stored = [build.named(_storable(column), column.name) for column in rows.columns]

@@ -98,7 +98,9 @@ class Engine(Store):
             if state == "57014" and "timeout" in cause:
                 raise self.timed_out() from None
             if state == "55P03":
-                raise QueryError("Timed out waiting for a lock that another session holds (ASSAY_LOCK_TIMEOUT).") from None
+                raise QueryError(
+                    "Timed out waiting for a lock that another session holds (ASSAY_LOCK_TIMEOUT)."
+                ) from None
             if state == "2BP01" or "used by a view" in cause:
                 raise QueryError(f"{cause}: {diagnosis.message_detail}") from None
             raise (QueryError if state.startswith(("42", "0A", "25", "3F")) else DataError)(cause) from None
@@ -215,6 +217,9 @@ class Engine(Store):
             with suppress(AssayError):  # a lost connection has given it up already
                 self._run("SELECT pg_advisory_unlock(%(key)s)", key=key)
 
+    def set_timezone(self, zone: str) -> None:
+        self._configure(local=False, TimeZone=zone)
+
     def ensure_schema(self, name: str) -> None:
         """CREATE SCHEMA IF NOT EXISTS needs the right to create one, even where it exists."""
         if not self._read("SELECT 1 FROM pg_namespace WHERE nspname = %(name)s", name=name).fetchall():
@@ -223,6 +228,11 @@ class Engine(Store):
     def create(self, table: exp.Table, query: exp.Query, *, working: bool = False) -> None:
         unlogged = exp.Properties(expressions=[exp.UnloggedProperty()]) if working else None
         self.execute(exp.Create(this=table.copy(), kind="TABLE", expression=query.copy(), properties=unlogged))
+
+    def analyze(self, table: exp.Table) -> None:
+        with self._block(keep=True):  # a small sample is enough to keep joins from looping
+            self._run(f"SET LOCAL default_statistics_target = 10; ANALYZE {self.sql(table)}")
+            self._run("SET LOCAL default_statistics_target TO DEFAULT")
 
     def stage(self, table: exp.Table, scratch: "DuckDB", rows: Relation) -> None:
         stored = [_as_stored(column) for column in rows.columns]

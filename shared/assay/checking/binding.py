@@ -1,0 +1,95 @@
+"""Points users' SQL at the right tables, columns and moment, so that it means the same on every engine."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from sqlglot import exp
+
+from assay.checking.scope import Scope, readable
+from assay.columns import match_name
+from assay.errors import RuleError, did_you_mean
+from assay.sql import build
+from assay.sql.build import Sql
+from assay.sql.parsing import stored_tables, table_parts
+from assay.warehouse import Relation
+
+_NOW = ("now", "get_current_timestamp", "transaction_timestamp")
+
+
+def bind(tree: Sql, dialect: str, scope: Scope, own: Relation | None = None) -> Sql:
+    """A copy of `tree` that the scope's engine can run. The table's own name in it means `own`."""
+    holder = exp.Paren(this=tree.copy())  # so that the root, too, can be replaced
+    stored = {id(table): table for table in stored_tables(holder)}
+    relations = {
+        mark: (own or scope.rows) if scope.is_own(table_parts(table)) else scope.find(table_parts(table))
+        for mark, table in stored.items()
+    }
+    _spell_columns(holder, scope, stored, relations)
+    for node in list(holder.walk()):
+        if isinstance(node, exp.TableAlias | exp.Table) and isinstance(node.this, exp.Identifier):
+            node.set("this", build.name(node.name.casefold()))
+        elif (moment := _moment(node, scope)) is not None:
+            node.replace(moment)
+    for mark, table in stored.items():  # adapting may copy a table node, so these are replaced first
+        alias = table.args.get("alias") or exp.TableAlias(this=build.name(table.name))
+        rows = readable(scope.warehouse, relations[mark])
+        table.replace(exp.Subquery(this=_sealed(rows, scope), alias=alias, joins=table.args.get("joins")))
+    bound = scope.warehouse.adapt(holder, dialect)
+    return bound.this if isinstance(tree, exp.Select | exp.SetOperation) else bound
+
+
+def _sealed(query: Sql, scope: Scope) -> Sql:
+    """Assay's own SQL is already in the engine's terms, so `adapt` must not look inside."""
+    return exp.Var(this=scope.warehouse.sql(query))
+
+
+def _moment(node: Sql, scope: Scope) -> Sql | None:
+    local = scope.now.astimezone(scope.zone)
+    if isinstance(node, exp.CurrentTimestamp) or (isinstance(node, exp.Anonymous) and node.name.lower() in _NOW):
+        return build.moment(local)
+    if isinstance(node, exp.Localtimestamp):
+        return build.moment(local.replace(tzinfo=None))
+    return build.moment(local.date()) if isinstance(node, exp.CurrentDate) else None
+
+
+def _spell_columns(tree: Sql, scope: Scope, stored: dict[int, exp.Table], relations: dict[int, Relation]) -> None:
+    """Engines fold case differently, so each name that means a known column is spelt exactly and quoted."""
+
+    def visible(node: Sql, qualifier: str) -> Iterator[Relation]:
+        """Nearest first: those of each enclosing SELECT, then all the others."""
+        named = [t for t in stored.values() if qualifier in ("", t.alias_or_name.casefold())]
+        outer = node.parent_select
+        while outer is not None:
+            yield from (relations[id(table)] for table in named if table.parent_select is outer)
+            outer = outer.parent_select
+        if qualifier in ("", scope.alias):
+            yield scope.rows
+        yield from relations.values()
+
+    for identifier in list(tree.find_all(exp.Identifier)):
+        parent, role = identifier.parent, identifier.arg_key
+        if isinstance(parent, exp.Column) and role == "this":
+            qualifier = parent.table.casefold()
+            if scope.is_own([part.name for part in parent.parts[:-1]]) or not parent.db or stored:
+                parent.set("catalog", None)
+                parent.set("db", None)
+                parent.set("table", build.name(qualifier) if qualifier else None)
+        elif isinstance(parent, exp.Alias) or role in ("using", "columns"):
+            qualifier = ""
+        else:
+            continue
+        exact = next(filter(None, (match_name(identifier.name, r.names) for r in visible(identifier, qualifier))), None)
+        if exact is not None:
+            identifier.replace(build.name(exact))
+        elif not stored and isinstance(parent, exp.Column) and not tree.find(exp.Select, exp.Lambda) and not qualifier:
+            hint = did_you_mean(identifier.name, scope.rows.names)
+            quoting = " Text goes in single quotes." if identifier.quoted and not hint else ""
+            raise RuleError(f"{scope.table} has no column '{identifier.name}'.{hint}{quoting}")
+
+
+def relations_in(tree: Sql, scope: Scope) -> list[Relation]:
+    found = [scope.rows]
+    for table in stored_tables(tree):
+        with suppress(RuleError):
+            found += [] if scope.is_own(table_parts(table)) else [scope.find(table_parts(table))]
+    return found

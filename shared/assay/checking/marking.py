@@ -1,0 +1,42 @@
+"""Marks the rows that quarantine rules set aside, by the same conditions that count them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlglot import exp
+
+from assay.checking.scope import Scope
+from assay.rules.row import RowRule
+from assay.sql import build
+from assay.sql.build import Sql
+from assay.warehouse import Relation
+
+REASONS = "_assay_reasons"  # the names of the rules that a row fails, each followed by a line feed; else NULL
+
+
+def marked(scope: Scope, rules: Sequence[RowRule]) -> Relation:
+    """Every row under check, with its values untouched, and with REASONS beside them."""
+    if len(scope.keys) > 1 and not all(rule.groups(scope) for rule in rules):
+        query = build.union_all([_marked(scope.only([key]), rules) for key in scope.keys])
+    else:
+        query = _marked(scope, rules)
+    return replace(scope.rows, source=query)
+
+
+def _marked(scope: Scope, rules: Sequence[RowRule]) -> exp.Query:
+    originals = {name: f"_assay_as_given_{index}" for index, name in enumerate(scope.rows.names)}
+    source = scope.source_with(*(build.named(build.column(name), alias) for name, alias in originals.items()))
+    flags = [rule.flag(scope) for rule in rules]
+    reasons = [
+        build.when(flag.fails, build.text(f"{rule.name}\n"), build.text(""))
+        for rule, flag in zip(rules, flags, strict=True)
+    ]
+    values = [build.named(build.column(alias), name) for name, alias in originals.items()]
+    values.append(
+        build.named(exp.Nullif(this=build.call("concat", *reasons, build.text("")), expression=build.text("")), REASONS)
+    )
+    return build.select(values, source, joins=[join for flag in flags for join in flag.joins])
+
+
+def goes_on() -> Sql:
+    return build.is_null(build.column(REASONS))

@@ -1,0 +1,126 @@
+"""The rows under check, and all else that a rule may know about them."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+from sqlglot import exp
+
+from assay.columns import Column, find_column
+from assay.errors import RuleError
+from assay.history import History
+from assay.partitions import Calendar, Key
+from assay.sql import build
+from assay.sql.build import Sql
+from assay.warehouse import Relation, Warehouse
+
+PARTITION = "_assay_partition"
+Name = tuple[str, ...]
+
+
+def folded(parts: Sequence[str]) -> Name:
+    return tuple(part.casefold() for part in parts)
+
+
+def readable(warehouse: Warehouse, rows: Relation, *extra: Sql) -> exp.Table | exp.Query:
+    """The rows with NaN read as NULL, which is the one place where that policy is applied."""
+    cleaned = [warehouse.without_nan(build.column(column.name), column) for column in rows.columns]
+    values = [
+        build.column(name) if value is None else build.named(value, name)
+        for name, value in zip(rows.names, cleaned, strict=True)
+    ]
+    return build.select([*values, *extra], rows.source)
+
+
+def comparable(column: Column, table: str | None = None) -> Sql:
+    """A column as rules compare it: UUIDs, enums and nested values count as their text."""
+    value = build.column(column.name, table)
+    plain = column.native.lower().startswith(("text", "varchar", "character varying"))
+    return build.cast(value, "text") if column.type in ("text", "other") and not plain else value
+
+
+@dataclass(frozen=True)
+class Scope:
+    warehouse: Warehouse
+    table: str
+    rows: Relation
+    zone: ZoneInfo
+    now: datetime
+    find: Callable[[Name], Relation]  # another table; raises RuleError
+    modified: Callable[[str], datetime | None]  # when the "file" or the "table" last changed
+    calendar: Calendar | None = None  # with it, `rows` are those of the partitions `keys`
+    keys: tuple[Key, ...] = (None,)
+    stored: Relation | None = None  # the rows that these will join, with the same columns
+    adds: bool = False  # these rows are appended or merged, so keys hold across the stored ones too
+    merge_key: tuple[str, ...] = ()  # by which these rows replace stored ones
+    history: History | None = None
+    version: str | None = None  # of the rows, so that history can leave out an earlier look at them
+    sample: int | None = None  # overrides each rule's own
+
+    @cached_property
+    def alias(self) -> str:
+        return folded(build.split_name(self.table))[-1]
+
+    def is_own(self, name: Sequence[str]) -> bool:
+        return folded(name) in (folded(build.split_name(self.table)), (self.alias,))
+
+    def column(self, name: str) -> Column:
+        return find_column(name, self.rows.columns, self.table)
+
+    def shows(self, name: str) -> bool:
+        return name not in self.rows.sensitive
+
+    def source_with(self, *extra: Sql) -> Sql:
+        """For FROM: the rows under the table's own name, with each row's partition and any `extra` values."""
+        key = [build.named(self.calendar.key_sql(self.warehouse, self.rows), PARTITION)] if self.calendar else []
+        return build.aliased(readable(self.warehouse, self.rows, *key, *extra), self.alias)
+
+    @cached_property
+    def source(self) -> Sql:
+        return self.source_with()
+
+    @property
+    def group(self) -> list[Sql]:
+        """What a query selects first and groups by, to answer for each partition."""
+        return [build.column(PARTITION)] if self.calendar else []
+
+    @cached_property
+    def others(self) -> Relation | None:
+        """The stored rows that will stay."""
+        if self.stored is None or not self.merge_key:
+            return self.stored
+        return replace(self.stored, source=self._unmatched(self.stored))
+
+    def _unmatched(self, stored: Relation) -> exp.Select:
+        same = (build.column(name, "new").eq(build.column(name, "old")) for name in self.merge_key)
+        match = build.select([build.number(1)], build.aliased(self.rows.source, "new"), build.all_of(*same))
+        return build.select([exp.Star()], build.aliased(stored.source, "old"), exp.Not(this=exp.Exists(this=match)))
+
+    @property
+    def everything(self) -> Relation:
+        if self.others is None:
+            return self.rows
+        return replace(self.rows, source=build.union_all([self.rows.select(), self.others.select()]))
+
+    def whole(self) -> "Scope":
+        """The table as it will stand, without partitions."""
+        return replace(self, rows=self.everything, calendar=None, keys=(None,), stored=None)
+
+    def only(self, keys: Collection[Key]) -> "Scope":
+        if self.calendar is None or set(keys) == set(self.keys):
+            return self
+        rows = self.rows.where(self.calendar.holds(self.warehouse, self.rows, keys))
+        return replace(self, rows=rows, keys=tuple(keys))
+
+    def has_values(self, column: Column, rows: Relation | None = None) -> bool:
+        present = build.is_set(build.column(column.name))
+        query = build.select([build.number(1)], readable(self.warehouse, rows or self.rows), present).limit(1)
+        return bool(self.warehouse.fetch(query).values)
+
+    def unsuited(self, column: Column, problem: str) -> Sql:
+        """The condition of a rule that does not suit a column's type: an error, unless the column has no values."""
+        if self.has_values(column):
+            raise RuleError(f"'{column.name}' holds {column.type} values, {problem}.")
+        return exp.false()

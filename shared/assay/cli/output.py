@@ -1,0 +1,104 @@
+"""Verdicts for people and for CI servers."""
+
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from assay.checking.values import counted
+from assay.results import RANK, Result
+
+_COLOURS = {"pass": "32", "warn": "33", "fail": "1;31", "error": "1;35", "bold": "1", "dim": "2"}
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def plain(value: object) -> str:
+    """Users' text with its control characters spelt out, so that it cannot steer a terminal or break XML."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
+
+
+def paint(text: str, style: str) -> str:
+    return f"\x1b[{_COLOURS[style]}m{text}\x1b[0m" if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
+
+
+def _width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
+
+
+def _figure(result: Result) -> str:
+    if result.failing_rows is not None:
+        return f"{result.failing_rows:,}"
+    if isinstance(result.value, int | float) and result.kind != "freshness":
+        return f"{result.value:,}" if isinstance(result.value, int) else f"{result.value:,.6g}"
+    return ""
+
+
+def grid(rows: Sequence[dict[str, Any]], indent: str = "", width: int | None = None) -> list[str]:
+    """Rows under their column names, cut at the right where they do not fit."""
+    names = list(rows[0])
+    cells = [names, *(["NULL" if row.get(name) is None else row[name] for name in names] for row in rows)]
+    spelt = [[text if len(text := plain(cell)) <= 40 else f"{text[:39]}…" for cell in row] for row in cells]
+    widths = [max(map(len, column)) for column in zip(*spelt, strict=True)]
+    lines = [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in spelt]
+    width = width or _width()
+    return [line if len(line) <= width else f"{line[: width - 1]}…" for line in lines]
+
+
+def verdict_lines(results: Sequence[Result], *, samples: bool, name_width: int = 0) -> list[str]:
+    name_width = name_width or max((len(result.name) for result in results), default=0)
+    lines, last_message = [], None
+    for result in results:
+        start = f"  {result.status:5}  {plain(result.name):{name_width}}  {_figure(result):>9}  "
+        repeated = result.status == "error" and result.message == last_message
+        message, last_message = "As above." if repeated else plain(result.message or ""), result.message
+        room = _width() - len(start)
+        wrapped = textwrap.wrap(message, room) if room >= 30 else ["", *textwrap.wrap(message, _width() - 9)]
+        first, *rest = wrapped or [""]
+        lines.append((start.replace(result.status, paint(result.status, result.status), 1) + first).rstrip())
+        lines += [" " * (len(start) if room >= 30 else 9) + line for line in rest]
+        if samples and result.sample and result.status != "pass":
+            lines += [paint(line, "dim") for line in grid(result.sample, " " * 9)]
+    return lines
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.status for result in results)
+    parts = [paint(f"{counts[status]} {status}", status) for status in RANK if counts[status]]  # type: ignore[index]
+    return f"{counted(len(results), 'rule')}: {', '.join(parts)}" if results else "No rules, so nothing was checked."
+
+
+def text(results: Sequence[Result]) -> str:
+    lines = []
+    for table, group in groupby(results, key=lambda result: result.table):
+        lines += [paint(plain(table), "bold"), *verdict_lines(list(group), samples=True), ""]
+    return "\n".join([*lines, tally(results)])
+
+
+def junit(results: Sequence[Result]) -> str:
+    from xml.etree import ElementTree as xml
+
+    def totals(some: Sequence[Result]) -> dict[str, str]:
+        counts = Counter(result.status for result in some)
+        return {"tests": str(len(some)), "failures": str(counts["fail"]), "errors": str(counts["error"])}
+
+    root = xml.Element("testsuites", {"name": "assay", **totals(results)})
+    for table, group in groupby(results, key=lambda result: result.table):
+        members = list(group)
+        suite = xml.SubElement(root, "testsuite", {"name": plain(table), **totals(members)})
+        for result in members:
+            case = xml.SubElement(suite, "testcase", classname=plain(table), name=plain(result.name))
+            detail = "\n".join(
+                [plain(result.message or ""), *(grid(result.sample, width=500) if result.sample else [])]
+            )
+            if result.status in ("fail", "error"):
+                tag = "failure" if result.status == "fail" else "error"
+                xml.SubElement(case, tag, message=plain(result.message or "")).text = detail
+            elif result.status == "warn":
+                xml.SubElement(case, "system-out").text = f"warn: {detail}"
+    xml.indent(root)
+    return xml.tostring(root, encoding="us-ascii", xml_declaration=True).decode()

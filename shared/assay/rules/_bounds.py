@@ -1,0 +1,44 @@
+"""`min` and `max`, for the rules that take them."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from assay.fields import Strict, problem_at
+from assay.sql.literals import Bound, spell
+
+Count = Annotated[int, Field(ge=0, strict=True)]
+
+
+class _Range(Strict):
+    min: Any = None
+    max: Any = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        low, high = self.min, self.max
+        if low is None and high is None:
+            raise ValueError("give min, max or both; without them this rule could never fail.")
+        if low is None or high is None:
+            return self
+        if isinstance(low, datetime) != isinstance(high, datetime):
+            raise problem_at("max", "min and max must both be numbers, or both be dates or timestamps.")
+        if bool(getattr(low, "tzinfo", None)) == bool(getattr(high, "tzinfo", None)) and low > high:
+            raise problem_at("max", "max is below min.")
+        return self
+
+    def spelt_bounds(self) -> str:
+        if self.min is None or self.max is None:
+            return f"at most {spell(self.max)}" if self.min is None else f"at least {spell(self.min)}"
+        return f"exactly {spell(self.min)}" if self.min == self.max else f"from {spell(self.min)} to {spell(self.max)}"
+
+
+class Bounds(_Range):
+    min: Bound | None = None
+    max: Bound | None = None
+
+
+class Counts(_Range):
+    min: Count | None = None
+    max: Count | None = None

@@ -1,0 +1,29 @@
+"""What `in_set` and `not_in_set` share."""
+
+from pydantic import Field
+from sqlglot import exp
+
+from assay.checking.scope import Scope, comparable
+from assay.fields import as_written
+from assay.rules.row import RowRule
+from assay.sql import build
+from assay.sql.build import Sql
+from assay.sql.literals import Scalar, members_for
+
+
+class SetRule(RowRule):
+    values: list[Scalar] = Field(min_length=1)
+
+    def spelt_values(self) -> str:
+        words = [str(as_written(value)) for value in self.values if value is not None]
+        return ", ".join(words) if len(words) <= 8 else f"the {len(words)} listed values"
+
+    def member(self, scope: Scope, name: str) -> Sql:
+        """Whether the column's value is in the list; NULL where it is missing."""
+        column = scope.column(name)
+        members = members_for(self.values, column, scope.zone)
+        if members is None:
+            scope.unsuited(column, "and none of the listed values is one")
+        if not members:
+            return build.when(build.is_set(build.column(column.name)), exp.false())
+        return exp.In(this=comparable(column), expressions=members)

@@ -1,0 +1,62 @@
+"""`metric`: judges an SQL aggregate against bounds."""
+
+import math
+from collections.abc import Iterator
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+from assay.checking.planner import Planner
+from assay.checking.privacy import HIDDEN, reveals
+from assay.checking.scope import Scope
+from assay.checking.values import as_json_number
+from assay.errors import RuleError
+from assay.partitions import Key
+from assay.results import Result
+from assay.rules._bounds import Bounds
+from assay.rules.base import Expression, Judge, Rule, short_hash
+from assay.sql.build import Sql
+from assay.sql.literals import in_zone, spell
+from assay.sql.parsing import parse_expression
+
+
+class Kind(Rule, Bounds):
+    metric: Expression
+
+    def subject(self) -> list[str]:
+        return [short_hash(self.metric)]
+
+    def trees(self) -> Iterator[Sql]:
+        yield from super().trees()
+        yield parse_expression(self.metric, self._dialect)
+
+    def _order(self, value: Any, bound: Decimal | datetime, scope: Scope) -> int:
+        """Negative, zero or positive, as the value is below, at or above the bound."""
+        pair: tuple[Any, Any]
+        if isinstance(bound, datetime) and isinstance(value, date):
+            pair = in_zone(value, scope.zone), in_zone(bound, scope.zone)
+        elif isinstance(bound, Decimal) and isinstance(value, int | float | Decimal):
+            pair = value, float(bound) if isinstance(value, float) else bound
+        else:
+            kind = "text" if isinstance(value, str) else type(value).__name__
+            raise RuleError(f"{self.metric} gives {kind}, which cannot be compared with {spell(bound)}.")
+        return (pair[0] > pair[1]) - (pair[0] < pair[1])
+
+    def plan(self, scope: Scope, planner: Planner) -> Judge:
+        where = self.filter(scope)
+        checked, measured = planner.count(where), planner.aggregate(self.bound(self.metric, scope), where)
+        secret = reveals(parse_expression(self.metric, self._dialect), scope)
+
+        def judge(key: Key) -> Result:
+            value = measured(key)
+            if value is None or (isinstance(value, float | Decimal) and math.isnan(value)):
+                message = f"{self.metric} has no value; expected {self.spelt_bounds()}."
+                return self.result(scope.table, "fail", checked_rows=checked(key), message=message)
+            low = self.min is not None and self._order(value, self.min, scope) < 0
+            high = self.max is not None and self._order(value, self.max, scope) > 0
+            shown = None if secret else as_json_number(value)
+            problem = f"{self.metric} is {HIDDEN if secret else shown}; expected {self.spelt_bounds()}."
+            facts = {"checked_rows": checked(key), "value": shown, "message": problem if low or high else None}
+            return self.result(scope.table, "fail" if low or high else "pass", **facts)
+
+        return judge

@@ -1,0 +1,69 @@
+"""`references`: a row fails when no parent row has its key."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, WithJsonSchema, model_validator
+
+from assay.checking.scope import Name, Scope, comparable, readable
+from assay.columns import find_column
+from assay.fields import Names, Strict, listed, problem_at
+from assay.rules._keys import alike, lookup
+from assay.rules.row import Flag, RowRule
+from assay.sql import build
+from assay.sql.build import Sql, TableName
+
+
+class Parent(Strict):
+    table: TableName
+    columns: Names
+
+
+def _parent(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    names = [build.split_name(str(item)) for item in listed(value)]
+    if len({name[:-1] for name in names}) != 1 or len(names[0]) < 2:
+        raise ValueError("write table.column, a list of those from one table, or {table, columns}.")
+    table = ".".join(build.name(part).sql() if {".", '"'} & set(part) else part for part in names[0][:-1])
+    return {"table": table, "columns": [name[-1] for name in names]}
+
+
+class Kind(RowRule):
+    compares_rows = True
+
+    references: Names
+    to: Annotated[Parent, BeforeValidator(_parent), WithJsonSchema({"type": ["string", "array", "object"]})]
+
+    @model_validator(mode="after")
+    def _as_many_columns(self) -> Self:
+        if len(self.references) != len(self.to.columns):
+            raise problem_at("to", f"{len(self.references)} columns cannot refer to {len(self.to.columns)}.")
+        return self
+
+    def subject(self) -> list[str]:
+        return self.references
+
+    def problem(self) -> str:
+        return f"whose {', '.join(self.references)} is not in {self.to.table}"
+
+    def tables(self) -> list[Name]:
+        return [*super().tables(), build.split_name(self.to.table)]
+
+    def groups(self, scope: Scope) -> bool:
+        return super().groups(scope) or (self.scope == "table" and not super().tables())
+
+    def condition(self, scope: Scope) -> Sql | Flag:
+        name = build.split_name(self.to.table)
+        parent = scope.find(name) if not scope.is_own(name) else scope.everything if self.across(scope) else scope.rows
+        ours = [scope.column(column) for column in self.references]
+        theirs = [find_column(column, parent.columns, self.to.table) for column in self.to.columns]
+        key = [comparable(column) for column in ours]
+        complete = build.all_of(*map(build.is_set, key))
+        for own, other in zip(ours, theirs, strict=True):
+            if not alike(own, other):
+                if not scope.has_values(other, parent):
+                    return complete
+                return scope.unsuited(own, f"and {self.to.table}.{other.name} holds {other.type}; give them one type")
+        keys = build.select(map(comparable, theirs), readable(scope.warehouse, parent))
+        join, found = lookup(scope, key, keys, self.join_alias(), nulls_match=False)
+        return Flag(build.all_of(complete, build.negated(found)), (join,))
