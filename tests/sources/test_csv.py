@@ -33,7 +33,7 @@ SAVED_AS = {
     "empty rows of any width": CLEAN.replace("\n2", '\n  \n,\n"",""\n2') + ",,,,,\n",
     "header spaces": CLEAN.replace("id,name,", " id , name,"),
     "spaces around quotes": CLEAN.replace('"Lee, Ann"', ' "Lee, Ann" ').replace("\n", "\r\n", 1),
-    "space after each delimiter": 'id, name, amount\n1, José, 1.5\n2, "Lee, Ann",\n3, Zoë, 1200.25\n',
+    "space after each delimiter": 'id, name, amount\n1, José, 1.5\n2,"Lee, Ann", \n3, Zoë, 1200.25\n',
     "empty margins": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "delimiter after each row": "id,name,amount\n" + "".join(f"{line},\n" for line in CLEAN.splitlines()[1:]),
 }

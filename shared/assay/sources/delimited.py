@@ -104,10 +104,10 @@ def _find_delimiter(head: list[str], file: PlainFile) -> str:
 
 
 def _is_spaced(lines: list[str], delimiter: str) -> bool:
-    """Whether a space follows every delimiter, in the header and in the rows, and so belongs to no value."""
-    unquoted = re.sub(r'"[^"]*"', "x", "".join(lines[:HEAD_ROWS]))
+    """Whether a space follows every delimiter that no quote follows, in header and rows."""
+    unquoted = re.sub(r'"[^"]*"', " ", "".join(lines[:HEAD_ROWS]))
     followers = re.findall(rf"{re.escape(delimiter)}(?=([^\r\n]))", unquoted)
-    return len(lines) > 1 and set(followers) == {" "}
+    return len(lines) > 1 and f"{delimiter} " in lines[0] and f"{delimiter} " in lines[1] and set(followers) == {" "}
 
 
 def _unpadded(line: str, delimiter: str) -> str:

@@ -70,7 +70,7 @@ def _null_values(values: Any) -> list[Any]:
 
 
 _Type = Annotated[
-    Portable, BeforeValidator(_readable_type), WithJsonSchema({"type": "string", "examples": PORTABLE_TYPES})
+    Portable, BeforeValidator(_readable_type), WithJsonSchema({"type": "string", "examples": PORTABLE_TYPES[:-1]})
 ]
 _NullValues = Annotated[
     list[str], BeforeValidator(_null_values), WithJsonSchema({"type": ["array", "string", "number"]})
