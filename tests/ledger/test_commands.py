@@ -43,6 +43,8 @@ def test_acknowledging_snoozing_and_accepting_show_in_the_json(workspace):
     [incident] = json.loads(run("-w", workspace, "--format", "json", "--warnings"))["incidents"]
     assert (incident["table"], incident["rule"], incident["acknowledged_by"]) == ("orders", "id", "ana")
     assert incident["snoozed_until"] > incident["acknowledged_at"] > incident["opened_at"]
+    run("dismiss", "1", "--reason", "a test load", "-w", workspace)
+    assert run("-w", workspace) == "No open incidents.\n"
 
 
 @pytest.mark.parametrize(

@@ -149,3 +149,23 @@ def test_only_an_open_incident_can_be_acknowledged(ledger):
     for number in (2, 10**30):
         with pytest.raises(LedgerError, match="no incident"):
             ledger.snooze(number, hours(5))
+
+
+@pytest.mark.parametrize("outcome", ["checked", "loaded"])
+def test_a_partitioned_table_that_was_missing_recovers_on_any_partition(local_ledger, outcome):
+    local_ledger.record([checked("id:error")])
+    local_ledger.record(
+        [day(1, "id:pass", outcome=outcome, subject="raw" if outcome == "checked" else "batch", hour=1)]
+    )
+    assert events(local_ledger) == [("opened", "id"), ("recovered", "id")]
+
+
+def test_a_dismissed_incident_opens_again_on_the_next_failure(local_ledger):
+    local_ledger.record([day(1, "id:fail")])
+    local_ledger.dismiss(1, "ana", "the day is lost")
+    local_ledger.record([day(1, "id:fail", hour=1)])
+    assert [each.resolution for each in local_ledger.incidents(resolved=True)] == [
+        "dismissed by ana: the day is lost",
+        None,
+    ]
+    assert [event for event, _ in events(local_ledger)] == ["opened", "closed", "opened"]

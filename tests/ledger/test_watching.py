@@ -42,6 +42,7 @@ def test_a_load_that_quality_ignores_is_found_though_more_keep_coming(ledger):
     ledger.record([attempt(version="v2", hour=6)])
     assert silent(ledger, 6.1) == [("orders", "quality")]
     ledger.record([attempt(version="v0", gate="quality", outcome="checked", subject="published", hour=7)])
+    ledger.record([attempt(gate="quality", outcome="idle", hour=7)])
     assert len(ledger.incidents()) == 1
     ledger.record([attempt(version="v2", gate="quality", hour=8)])
     assert (ledger.incidents(), silent(ledger, 50)) == ([], [])

@@ -1,4 +1,4 @@
-"""`assay incidents`: listing open problems, and acknowledging, snoozing or accepting them."""
+"""`assay incidents`: listing open problems, and acknowledging, snoozing, dismissing or accepting them."""
 
 import getpass
 import json
@@ -19,6 +19,7 @@ app = typer.Typer()
 
 Number = Annotated[int, typer.Argument(metavar="ID", help="The incident's number, as listed.")]
 Who = Annotated[str | None, typer.Option("--who", help="Who to put on record. Default: the login name.")]
+Reason = Annotated[str, typer.Option("--reason", help="Why; recorded and alerted.")]
 
 _COLOURS = {"warn": "yellow", "fail": "red", "error": "magenta"}
 
@@ -76,21 +77,29 @@ def snooze(
 
 
 @app.command()
+def dismiss(
+    context: typer.Context, number: Number, reason: Reason, who: Who = None, workspace: WorkspaceOption = Path()
+) -> None:
+    """End an incident that no run will, such as for a partition that will never be delivered again."""
+    with _ledger(context, workspace) as ledger:
+        ledger.dismiss(number, who or _login(), _given(reason))
+    typer.echo(f"Incident {number} is dismissed. Nothing was published.")
+
+
+@app.command()
 def accept(
     context: typer.Context,
     table: str,
     rule: Annotated[str, typer.Option(help="The anomaly or schema_change rule.")],
-    reason: Annotated[str, typer.Option(help="Why; recorded and alerted.")],
+    reason: Reason,
     who: Who = None,
     workspace: WorkspaceOption = Path(),
 ) -> None:
     """Take the latest value that a rule flagged as the new normal."""
     from assay.ledger.wording import one_line
 
-    if not reason.strip():
-        raise AssayError("--reason is empty: say why the value is right.")
     with _ledger(context, workspace) as ledger:
-        point = ledger.accept(table, rule, who or _login(), reason)
+        point = ledger.accept(table, rule, who or _login(), _given(reason))
     when = point.partition or f"{point.at:%Y-%m-%d %H:%M} UTC"
     typer.echo(f"Accepted {one_line(str(point.value), 200)} ({when}) as the new normal of {rule} on {table}.")
     if not point.admitted:
@@ -108,6 +117,12 @@ def _require_table(ledger: "Ledger", table: str) -> None:
 
     if table not in (known := ledger.tables()):
         raise AssayError(f"The ledger watches no table '{table}'.{did_you_mean(table, known)}")
+
+
+def _given(reason: str) -> str:
+    if not reason.strip():
+        raise AssayError("--reason is empty: say why, for the record.")
+    return reason
 
 
 def _login() -> str:

@@ -122,6 +122,13 @@ class Ledger:
         """Alerts nothing but its end until then, and reminds once if it is still open."""
         return self._amend(incident_id, snoozed_until=until)
 
+    def dismiss(self, incident_id: int, who: str, reason: str) -> None:
+        """Ends an incident that no attempt will. It publishes nothing, and the next failure opens another."""
+        with self.database.writing() as connection:
+            changes, incident, now = Changes(), _open_incident(connection, incident_id), datetime.now(UTC)
+            changes.resolve(incident, now, f"dismissed by {who}: {reason}")
+            changes.save(connection)
+
     def prune(self, now: datetime) -> int:
         """Deletes a batch of what is past retention, and returns how many attempts, incidents and alerts went."""
         cutoff = retention.before(in_utc(now), "ASSAY_LEDGER_RETENTION", retention.DEFAULT_RETENTION)
@@ -132,12 +139,16 @@ class Ledger:
             return retention.prune(connection, cutoff)
 
     def _amend(self, incident_id: int, **values: object) -> Incident:
-        this = schema.incidents.c.id == incident_id
         with self.database.writing() as connection:
-            found = find(connection, this) if 0 < incident_id < 2**63 else []
-            if not found:
-                raise LedgerError(f"There is no incident {incident_id}. `assay incidents` lists the open ones.")
-            if found[0].resolved_at:
-                raise LedgerError(f"Incident {incident_id} has already ended ({found[0].resolution}).")
-            connection.execute(schema.incidents.update().where(this).values(**values))
-            return find(connection, this)[0]
+            _open_incident(connection, incident_id)
+            connection.execute(schema.incidents.update().filter_by(id=incident_id).values(**values))
+            return _open_incident(connection, incident_id)
+
+
+def _open_incident(connection: sa.Connection, incident_id: int) -> Incident:
+    found = find(connection, schema.incidents.c.id == incident_id) if 0 < incident_id < 2**63 else []
+    if not found:
+        raise LedgerError(f"There is no incident {incident_id}. `assay incidents` lists the open ones.")
+    if found[0].resolved_at:
+        raise LedgerError(f"Incident {incident_id} has already ended ({found[0].resolution}).")
+    return found[0]

@@ -46,7 +46,9 @@ class Outbox:
         self._holder = uuid.uuid4().hex
 
     def waiting(self, limit: int | None = None) -> list[Alert]:
-        query = schema.alerts.select().where(schema.alerts.c.finished_at.is_(None)).order_by(schema.alerts.c.id)
+        alerts = schema.alerts.c
+        # Ordered by id alone, Postgres would walk every sent alert by the primary key.
+        query = schema.alerts.select().where(alerts.finished_at.is_(None)).order_by(alerts.finished_at, alerts.id)
         with self._database.reading() as connection:
             return [Alert(**row) for row in connection.execute(query.limit(limit)).mappings()]
 

@@ -60,7 +60,7 @@ class Tracker:
         if attempt.partition is not None:
             candidates += [each for each in self._warning(attempt, result) if str(each.partition) < attempt.partition]
             if result.name not in self._failing_whole:
-                candidates += [incident for incident in self._open[result.name, None] if incident.of_delivery]
+                candidates += self._open[result.name, None]  # raised when there were no partitions to judge
         ended = [
             each for each in candidates if RANK[result.status] < RANK[each.severity] and _speaks_for(attempt, each)
         ]

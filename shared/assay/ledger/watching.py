@@ -62,9 +62,8 @@ def saw(connection: sa.Connection, changes: Changes, batch: Sequence[Attempt]) -
         _hand_over(connection, decisions)
     upsert(connection, schema.gates, [row])
 
-    only_checked = all(attempt.outcome == "checked" for attempt in batch)
     for incident in _open(connection, last.table, last.gate, "crash", "silent"):
-        if not (only_checked and incident.of_delivery and _awaits_quality(connection, last.table)):
+        if decisions or not (incident.of_delivery and _awaits_quality(connection, last.table)):
             changes.resolve(incident, at, run_id=last.run_id)
 
 

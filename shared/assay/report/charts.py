@@ -2,12 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from assay.report.formats import is_number, stamp
 
 WIDTH, HEIGHT = 3000, 200
+
+
+class Point(NamedTuple):
+    attempt_id: int | None
+    at: datetime
+    partition: str
+    status: str
+    value: Any
+    failing_rows: int | None
+    expected_low: Any
+    expected_high: Any
 
 
 @dataclass(frozen=True)
@@ -22,7 +34,7 @@ class Trend:
     of_rows: bool  # it shows failing rows, not a value
 
 
-def trend(points: Sequence[Any]) -> Trend | None:
+def trend(points: Sequence[Point]) -> Trend | None:
     """`points` are oldest first, and evenly spaced. None if fewer than two hold a number."""
     of_rows = any(point.failing_rows is not None for point in points)
     values = {n: point.failing_rows if of_rows else point.value for n, point in enumerate(points)}

@@ -13,6 +13,7 @@ from assay.ledger.incidents import OPEN, find
 from assay.ledger.types import in_utc
 from assay.ledger.wording import counted
 from assay.report.calendar import MOST_PARTITIONS, Calendar, Cell, lay_out
+from assay.report.charts import Point
 from assay.results import RANK
 
 GATES = ("ingestion", "quality", "freshness")
@@ -39,7 +40,7 @@ class Rule:
     """The verdict shown is the latest; on a partitioned table, that of the newest partition that did worst."""
 
     verdict: Any
-    points: Sequence[Any] = ()
+    points: Sequence[Point] = ()
     flagged_partitions: int = 0
 
 
@@ -151,7 +152,8 @@ class _Reader:
 
     def _rule(self, gate: str, latest: Any) -> Rule:
         limit = YEAR_OF_POINTS if latest.partition or latest.expected_low is not None else TREND_POINTS
-        points = self.connection.execute(series.newest(self.name, gate, latest.rule, limit)).all()[::-1]
+        query = series.newest(self.name, gate, latest.rule, limit).with_only_columns(*schema.points.c[Point._fields])
+        points = [Point._make(row) for row in reversed(self.connection.execute(query).all())]
         if not latest.partition:
             return Rule(latest, points)
         points = [point for point in points if point.partition]
@@ -183,10 +185,10 @@ class _Reader:
         rows = list(by_gate.values())
         flagged = {rule: status for row in rows for rule, status in row.flagged.items()}
         loaded, published = by_gate.get("ingestion"), by_gate.get("quality")
-        behind = loaded and loaded.version and (published is None or published.at < loaded.at)
+        behind = loaded is not None and loaded.version not in (None, published and published.version)
         if any(row.outcome == "blocked" for row in rows):
             state = "blocked"
-        elif behind and "quality" in self.gates and getattr(published, "version", None) != rows[0].version:
+        elif behind and "quality" in self.gates:
             state = "waiting"
         elif any(row.overridden for row in rows):
             state = "overridden"
