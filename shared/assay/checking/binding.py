@@ -6,7 +6,7 @@ from contextlib import suppress
 from sqlglot import exp
 
 from assay.checking.scope import Scope, readable
-from assay.columns import match_name
+from assay.columns import find_column, match_name
 from assay.errors import RuleError, did_you_mean
 from assay.sql import build
 from assay.sql.build import Sql
@@ -78,9 +78,12 @@ def _spell_columns(tree: Sql, scope: Scope, stored: dict[int, exp.Table], relati
             qualifier = ""
         else:
             continue
-        exact = next(filter(None, (match_name(identifier.name, r.names) for r in visible(identifier, qualifier))), None)
-        if exact is not None:
-            identifier.replace(build.name(exact))
+        holder = next((r for r in visible(identifier, qualifier) if match_name(identifier.name, r.names)), None)
+        if holder is not None:
+            exact = find_column(identifier.name, holder.columns, scope.table)
+            identifier.replace(build.name(exact.name))
+            if isinstance(parent, exp.Column):
+                build.typed(parent, exact)
         elif not stored and isinstance(parent, exp.Column) and not tree.find(exp.Select, exp.Lambda) and not qualifier:
             hint = did_you_mean(identifier.name, scope.rows.names)
             quoting = " Text goes in single quotes." if identifier.quoted and not hint else ""

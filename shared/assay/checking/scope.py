@@ -36,7 +36,7 @@ def readable(warehouse: Warehouse, rows: Relation, *extra: Sql) -> exp.Table | e
 
 def comparable(column: Column, table: str | None = None) -> Sql:
     """A column as rules compare it: UUIDs, enums and nested values count as their text."""
-    value = build.column(column.name, table)
+    value = build.typed(build.column(column.name, table), column)
     plain = column.native.lower().startswith(("text", "varchar", "character varying"))
     return build.cast(value, "text") if column.type in ("text", "other") and not plain else value
 

@@ -9,6 +9,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 from sqlglot import exp
 
+from assay.columns import Column
 from assay.fields import Text
 
 Sql = exp.Expr
@@ -22,6 +23,12 @@ def name(text: str) -> exp.Identifier:
 
 def column(text: str, table: str | None = None) -> exp.Column:
     return exp.Column(this=name(text), table=name(table) if table else None)
+
+
+def typed(value: Sql, source: Column) -> Sql:
+    """Notes which column a value is, for the engines whose SQL depends on its type."""
+    value.meta["column"] = source
+    return value
 
 
 def table(*parts: str) -> exp.Table:

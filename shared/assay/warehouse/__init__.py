@@ -13,6 +13,7 @@ from assay.warehouse.base import Relation, Rows, Store, Warehouse
 __all__ = ["Relation", "Rows", "Store", "Warehouse", "borrow", "engine_for", "open_store", "open_warehouse"]
 
 _SCHEME_OF = {"postgres": "postgresql", "psycopg": "postgresql", "psycopg2": "postgresql", "_duckdb": "duckdb"}
+_SCHEME_OF["fakesnow"] = "snowflake"  # the emulator, with which projects test their own definitions
 
 
 def _schemes() -> list[str]:

@@ -35,10 +35,8 @@ def _arrow_type(warehouse: Warehouse, relation: Relation, column: Column) -> pa.
 
 def read_batches(warehouse: Warehouse, relation: Relation) -> pa.RecordBatchReader:
     schema = pa.schema([(column.name, _arrow_type(warehouse, relation, column)) for column in relation.columns])
-    values = [
-        build.cast(build.column(field.name), "text") if field.type == pa.string() else build.column(field.name)
-        for field in schema
-    ]
+    columns = [build.typed(build.column(column.name), column) for column in relation.columns]
+    values = [build.cast(c, "text") if f.type == pa.string() else c for c, f in zip(columns, schema, strict=True)]
 
     def batches() -> Iterator[pa.RecordBatch]:
         for page in warehouse.stream(build.select(values, relation.source)):
