@@ -1,0 +1,115 @@
+"""What aggregate queries can tell of a table. No row leaves the engine."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from sqlglot import exp
+
+from assay.checking.planner import Answer, Planner
+from assay.checking.scope import Scope, comparable
+from assay.columns import NUMERIC, TEMPORAL, Column
+from assay.errors import QueryError
+from assay.sql import build
+from assay.sql.build import Sql
+
+FEW_ROWS = 20  # below this, a pattern may well be chance
+
+_IDENTIFYING = {"id", "key", "uuid", "guid", "pk", "code", "no", "nr", "number", "sku", "ref", "zip"}
+
+
+def words_of(name: str) -> list[str]:
+    """`orderID`, `order_id` and `Order ID` are all order, id."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Of one column. A fact is None where it does not apply, is sensitive, or the engine could not give it."""
+
+    column: Column
+    present: int
+    distinct: int | None = None
+    low: Any = None  # for text, these two are lengths
+    high: Any = None
+    size: float | None = None  # the mean absolute value
+    nonzero: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def type(self) -> str:
+        return self.column.type
+
+    @cached_property
+    def words(self) -> list[str]:
+        return words_of(self.name) or [""]
+
+    @property
+    def named_as_identifier(self) -> bool:
+        return self.words[-1] in _IDENTIFYING or self.words[0] == "id"
+
+
+@dataclass(frozen=True)
+class Profile:
+    scope: Scope
+    rows: int
+    columns: list[Facts]
+
+    def fetch(self, values: Sequence[Sql], where: Sql | None = None, group: Sequence[Sql] = ()) -> list[tuple]:
+        return self.scope.warehouse.fetch(build.select(values, self.scope.source, where, group=group)).values
+
+    def combinations(self, columns: Sequence[Facts]) -> int:
+        """How many different rows these columns make."""
+        values = [build.named(comparable(facts.column), f"c{index}") for index, facts in enumerate(columns)]
+        distinct = build.select(values, self.scope.source).distinct()
+        return int(self.scope.warehouse.fetch(build.select([build.count_rows()], distinct)).values[0][0])
+
+    @cached_property
+    def clock(self) -> Facts | None:
+        """The column that best tells when a row came: not in the future, named like it, and newest."""
+
+        def merit(facts: Facts) -> tuple[bool, bool, str]:
+            newest = facts.high.isoformat()[:10]
+            named = bool({"updated", "modified", "loaded", "created"} & set(facts.words))
+            return newest <= self.scope.now.date().isoformat(), named, newest
+
+        times = [facts for facts in self.columns if facts.type in TEMPORAL and hasattr(facts.high, "isoformat")]
+        return max(times, key=merit, default=None)
+
+
+def _questions(column: Column, shown: bool) -> dict[str, Sql]:
+    value = build.column(column.name)
+    asked: dict[str, Sql] = {}
+    if column.type in ("text", "integer", *TEMPORAL):
+        asked["distinct"] = exp.Count(this=exp.Distinct(expressions=[comparable(column)]))
+    if column.type == "text" or (shown and column.type in (*NUMERIC, *TEMPORAL)):
+        ordered = exp.Length(this=comparable(column)) if column.type == "text" else value
+        asked |= {"low": exp.Min(this=ordered.copy()), "high": exp.Max(this=ordered.copy())}
+    if shown and column.type in NUMERIC:
+        asked["size"] = exp.Avg(this=exp.Abs(this=build.cast(value, "double")))
+        asked["nonzero"] = exp.Count(this=build.when(value.neq(0), build.number(1)))
+    return asked
+
+
+def _or_none(answer: Answer) -> Any:
+    try:
+        return answer(None)
+    except QueryError:  # such as an overflow, which costs only the rule that needed this fact
+        return None
+
+
+def profile(scope: Scope) -> Profile:
+    planner = Planner(scope)
+
+    def ask(column: Column) -> Callable[[], Facts]:
+        present = planner.count(build.is_set(build.column(column.name)))
+        asked = {fact: planner.aggregate(sql) for fact, sql in _questions(column, scope.shows(column.name)).items()}
+        return lambda: Facts(column, present(None), **{fact: _or_none(answer) for fact, answer in asked.items()})
+
+    rows, answers = planner.count(), [ask(column) for column in scope.rows.columns]
+    return Profile(scope, rows(None), [answer() for answer in answers])
