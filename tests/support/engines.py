@@ -117,6 +117,39 @@ class Postgres(Engine):
                 copy.write_row(row)
 
 
+class Trino(Engine):
+    name = "trino"
+    marks = (pytest.mark.trino,)
+
+    def start(self, request):
+        from tests.support.trino import shared_server
+
+        self.server = shared_server(request.config)
+        self.schema = self.server.new_schema()
+        with open_warehouse(self.server.url(f"memory/{self.schema}")) as self.warehouse:
+            yield
+
+    def put(self, name, table):
+        self.server.put(self.schema, name, table)
+
+
+class Snowflake(Engine):
+    """The fakesnow emulator, or the account at ASSAY_TEST_SNOWFLAKE_URL."""
+
+    name = "snowflake"
+
+    def start(self, request):
+        from tests.support.snowflake import shared_account
+
+        self.account = shared_account(request.config)
+        with self.account.new_schema() as self.schema, open_warehouse(self.account.url(self.schema)) as self.warehouse:
+            yield
+
+    def put(self, name, table):
+        self.account.put(self.schema, name, table)
+        self.warehouse = type(self.warehouse)(self.warehouse.connection)  # each reads a schema's catalog only once
+
+
 class Frames(Engine):
     """pandas, with Arrow dtypes."""
 
@@ -162,7 +195,7 @@ class NullableFrames(Frames):
         return frame.set_index("id") if "id" in frame and len(frame.columns) > 1 else frame
 
 
-ENGINES = [DuckDB, Postgres, Frames, ObjectFrames, NullableFrames]
+ENGINES = [DuckDB, Postgres, Trino, Snowflake, Frames, ObjectFrames, NullableFrames]
 
 
 def engine_fixture(kinds):

@@ -1,0 +1,178 @@
+"""Where Trino reads SQL differently from DuckDB, and the rewrites that keep its meaning."""
+
+import re
+from collections.abc import Callable
+
+from sqlglot import exp
+
+from assay.columns import TEMPORAL
+from assay.sql import build
+from assay.sql.build import Sql, call
+from assay.sql.regex import Flavour, translate
+from assay.warehouse import _rewrites
+from assay.warehouse._rewrites import double, non_zero, of_type, type_of
+
+_REGEX = Flavour(lambda code: f"\\x{{{code:X}}}", end=r"\z", max_repeat=1000)
+_CLOCKS = {"time": "TIME({})", "timestamp": "TIMESTAMP({})", "timestamptz": "TIMESTAMP({}) WITH TIME ZONE"}
+_COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In)
+_NESTED = ("array", "map", "row", "json")
+
+
+def matches(value: Sql, pattern: str, *, whole: bool) -> Sql:
+    """Trino's patterns are Java's, where \\d takes any script's digits and $ overlooks a last line feed."""
+    return call("regexp_like", value, build.text(translate(pattern, _REGEX, whole=whole)))
+
+
+def without_nan(value: Sql) -> Sql:
+    """NaN equals nothing here, not even itself, so NULLIF would not find it."""
+    return build.when(exp.Not(this=call("is_nan", value)), value)
+
+
+def in_session_zone(instant: Sql) -> Sql:
+    """Each of Trino's instants has a zone of its own, which would decide its date and hour."""
+    return call("at_timezone", instant, call("current_timezone"))
+
+
+def wall_time(instant: Sql, zone: Sql) -> Sql:
+    return build.cast(call("at_timezone", instant, zone), "timestamp")
+
+
+def instant(wall: Sql, zone: Sql) -> Sql:
+    """Of a time that happens twice Trino takes the first, and the other engines the second: by tomorrow's offset."""
+    day = exp.Interval(this=build.text("24"), unit=exp.var("HOUR"))
+    later = call("with_timezone", exp.paren(wall) + day, zone) - day
+    return build.when(wall_time(later, zone).eq(wall), later, call("with_timezone", wall, zone))
+
+
+def _clock_cast(node: exp.Cast, kind: str) -> Sql:
+    """A type without a precision would round to milliseconds."""
+    cast = node.copy()
+    if literal := node.this.is_string:
+        cast.set("this", build.text(re.sub(r"(?<=\d)T(?=\d)", " ", node.this.name)))
+    cast.set("to", exp.DataType(this=exp.DataType.Type.USERDEFINED, kind=_CLOCKS[kind].format(6 if literal else 12)))
+    return cast
+
+
+def _spelt(node: Sql) -> Sql | None:
+    if isinstance(node, exp.Cast):
+        if (kind := type_of(node)) in _CLOCKS and not node.to.expressions:
+            return _clock_cast(node, kind)
+        column = node.this.meta.get("column")
+        if column and column.native.startswith(_NESTED) and node.to.is_type("text", "varchar"):
+            return call("json_format", build.cast(node.this, "json"))
+    if isinstance(node, exp.Literal) and not node.is_string and re.fullmatch(r"-?[\d.]{19,}", node.name):
+        if sum(map(str.isdigit, node.name)) > 38:
+            return double(build.text(node.name))
+        return exp.Var(this=f"DECIMAL '{node.name}'")  # a bare integer must fit 64 bits
+    if isinstance(node, exp.Select) and node.args.get("limit") and not node.args.get("order"):
+        return _ordered_outside(node)
+    return None
+
+
+def _ordered_outside(query: exp.Select) -> Sql | None:
+    """Trino ignores a subquery's ORDER BY unless the limit stands beside it."""
+    inner = query.args["from_"].this.this if query.args.get("from_") else None
+    bare = query.is_star and {key for key, value in query.args.items() if value} == {"expressions", "from_", "limit"}
+    if not bare or not isinstance(inner, exp.Select) or not inner.args.get("order") or inner.args.get("limit"):
+        return None
+    limited = query.copy()
+    limited.args["from_"].this.this.set("limit", query.args["limit"].copy())
+    return limited
+
+
+def spelt(tree: Sql) -> Sql:
+    """For every statement, whoever wrote it."""
+    return _rewrites.rewritten(tree, _rewrites.for_sqlglot, _spelt)
+
+
+def _let(value: Sql, use: Callable[[Sql], Sql]) -> Sql:
+    """Works a value out once, for an expression that needs it several times."""
+    function = exp.Lambda(this=use(build.column("_assay_it")), expressions=[build.name("_assay_it")])
+    return call("element_at", call("transform", exp.array(value), function), build.number(1))
+
+
+def _present(values: Sql) -> Sql:
+    is_set = exp.Lambda(this=build.is_set(build.column("_assay_one")), expressions=[build.name("_assay_one")])
+    return call("filter", values, is_set)
+
+
+def _quantile(node: Sql) -> Sql:
+    """Exact, where Trino's own approx_percentile is not."""
+
+    def between_neighbours(values: Sql) -> Sql:
+        last = call("greatest", call("cardinality", values) - 1, build.number(0))
+        place = last * double(node.expression or build.text("0.5"))
+        low, high = (call("element_at", values, build.cast(call(f, place), "bigint") + 1) for f in ("floor", "ceil"))
+        return low + (high - low) * (place - call("floor", place))
+
+    return _let(call("array_sort", _present(call("array_agg", double(node.this)))), between_neighbours)
+
+
+def _numbers(node: Sql) -> Sql | None:
+    if isinstance(node, exp.Div) and not node.find(exp.Interval):
+        quotient = exp.Div(this=double(node.this), expression=double(node.expression), typed=True)
+        return quotient if node.expression.is_number and node.expression.to_py() else without_nan(quotient)
+    if isinstance(node, exp.IntDiv):
+        return exp.Div(this=node.this.copy(), expression=non_zero(node.expression), typed=True)
+    if isinstance(node, exp.Median | exp.PercentileCont) and not isinstance(node.parent, exp.WithinGroup):
+        return _quantile(node)
+    if isinstance(node, exp.Greatest | exp.Least):  # Trino's are NULL where any value is
+        values = _present(exp.array(node.this, *node.expressions))
+        return of_type(call("array_max" if isinstance(node, exp.Greatest) else "array_min", values), type_of(node.this))
+    return None
+
+
+def _texts(node: Sql) -> Sql | None:
+    if isinstance(node, _rewrites.REGEXES):
+        pattern, whole = _rewrites.pattern_of(node, "Trino")
+        return matches(node.this, pattern, whole=whole)
+    if isinstance(node, exp.Contains):
+        return exp.paren(call("strpos", node.this, node.expression) > 0)
+    if isinstance(node, exp.EndsWith):
+        return call("starts_with", call("reverse", node.this), call("reverse", node.expression))
+    return None
+
+
+def _boundaries_crossed(node: exp.DateDiff) -> Sql:
+    """Trino counts whole units of elapsed time."""
+    unit = node.text("unit").lower()
+    kind = "date" if unit in ("day", "week", "month", "quarter", "year") else "timestamptz"
+    step = build.text("day" if unit == "week" else unit)
+    ends = [call("date_trunc", step, build.cast(end, kind)) for end in (node.expression, node.this)]
+    return call("date_diff", build.text(unit), *ends)
+
+
+def _date_arithmetic(node: exp.Add | exp.Sub) -> Sql | None:
+    right = node.expression
+    if isinstance(right, exp.Interval):
+        return type(node)(this=build.cast(node.this, "timestamp"), expression=right.copy())
+    if isinstance(node, exp.Sub) and type_of(right) == "date":
+        return call("date_diff", build.text("day"), right, node.this)
+    if right.is_int or type_of(right) == "integer":
+        days = right if isinstance(node, exp.Add) else -right
+        return of_type(call("date_add", build.text("day"), days, node.this), "date")
+    return None
+
+
+def _times(node: Sql) -> Sql | None:
+    if node.is_string and isinstance(node.parent, _COMPARISONS):  # Trino never reads text as a date by itself
+        kind = next(filter(None, map(type_of, node.parent.iter_expressions())), None)
+        return build.cast(node, kind) if kind in (*TEMPORAL, "time") else None
+    if isinstance(node, exp.Cast) and type_of(node) == "timestamptz":
+        return of_type(in_session_zone(node), "timestamptz")
+    if isinstance(node, exp.AtTimeZone):
+        return _rewrites.in_zone(node, wall_time, instant)
+    if isinstance(node, exp.DateDiff):
+        return _boundaries_crossed(node)
+    if isinstance(node, exp.Add | exp.Sub) and type_of(node.this) == "date":
+        return _date_arithmetic(node)
+    field = node.name.lower() if isinstance(node, exp.Extract) else None
+    if isinstance(node, exp.DayOfWeek) or field in ("dow", "dayofweek"):  # Sunday is 0 in DuckDB, and 7 here
+        return exp.paren(call("day_of_week", node.expression if field else node.this) % 7)
+    if field in ("isodow", "epoch"):
+        return call("day_of_week" if field == "isodow" else "to_unixtime", node.expression)
+    return None
+
+
+def from_duckdb(tree: Sql) -> Sql:
+    return _rewrites.rewritten(tree, _rewrites.as_duckdb_computes, _numbers, _texts, _times)
