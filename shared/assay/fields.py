@@ -75,7 +75,8 @@ def parse_duration(value: Any) -> timedelta:
 
 def spell_duration(span: timedelta) -> str:
     """A duration in its two largest units, such as `1d 2h`."""
-    seconds, parts = round(abs(span.total_seconds())), []
+    seconds = round(abs(span.total_seconds()))
+    parts: list[str] = []
     for unit, size in reversed(_UNITS.items()):
         count, seconds = divmod(seconds, size)
         if count or parts:

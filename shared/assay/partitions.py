@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import pairwise
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -124,7 +125,7 @@ class Calendar:
         if not ordered:
             return exp.false()
         span = self.spans(warehouse, rows, self.start_of(ordered[0]), self.end_of(ordered[-1]))
-        if all(self.key_at(self.end_of(key)) == after for key, after in zip(ordered, ordered[1:], strict=False)):
+        if all(self.key_at(self.end_of(key)) == after for key, after in pairwise(ordered)):
             return span
         starts = [build.moment(self.wall(key)) for key in ordered]
         return build.all_of(span, exp.In(this=exp.paren(self.key_sql(warehouse, rows)), expressions=starts))

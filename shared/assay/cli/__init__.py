@@ -6,12 +6,21 @@ from typing import Annotated
 
 import typer
 
-from assay.cli import check, incidents, ledger, report
+from assay.cli import check, dev, incidents, init, ledger, override, quarantine, report, retire, run
 from assay.errors import AssayError, scrub
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(check.check)
-app.command()(report.report)
+for command in (
+    init.init,
+    check.check,
+    run.run,
+    dev.dev,
+    report.report,
+    quarantine.quarantine,
+    override.override,
+    retire.retire,
+):
+    app.command()(command)
 app.add_typer(incidents.app, name="incidents")
 app.add_typer(ledger.app, name="ledger")
 

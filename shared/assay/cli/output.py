@@ -26,7 +26,7 @@ def paint(text: str, style: str) -> str:
     return f"\x1b[{_COLOURS[style]}m{text}\x1b[0m" if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else text
 
 
-def _width() -> int:
+def width() -> int:
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
 
 
@@ -38,15 +38,15 @@ def _figure(result: Result) -> str:
     return ""
 
 
-def grid(rows: Sequence[dict[str, Any]], indent: str = "", width: int | None = None) -> list[str]:
+def grid(rows: Sequence[dict[str, Any]], indent: str = "", room: int | None = None) -> list[str]:
     """Rows under their column names, cut at the right where they do not fit."""
     names = list(rows[0])
     cells = [names, *(["NULL" if row.get(name) is None else row[name] for name in names] for row in rows)]
     spelt = [[text if len(text := plain(cell)) <= 40 else f"{text[:39]}…" for cell in row] for row in cells]
     widths = [max(map(len, column)) for column in zip(*spelt, strict=True)]
     lines = [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in spelt]
-    width = width or _width()
-    return [line if len(line) <= width else f"{line[: width - 1]}…" for line in lines]
+    room = room or width()
+    return [line if len(line) <= room else f"{line[: room - 1]}…" for line in lines]
 
 
 def verdict_lines(results: Sequence[Result], *, samples: bool, name_width: int = 0) -> list[str]:
@@ -56,8 +56,8 @@ def verdict_lines(results: Sequence[Result], *, samples: bool, name_width: int =
         start = f"  {result.status:5}  {plain(result.name):{name_width}}  {_figure(result):>9}  "
         repeated = result.status == "error" and result.message == last_message
         message, last_message = "As above." if repeated else plain(result.message or ""), result.message
-        room = _width() - len(start)
-        wrapped = textwrap.wrap(message, room) if room >= 30 else ["", *textwrap.wrap(message, _width() - 9)]
+        room = width() - len(start)
+        wrapped = textwrap.wrap(message, room) if room >= 30 else ["", *textwrap.wrap(message, width() - 9)]
         first, *rest = wrapped or [""]
         lines.append((start.replace(result.status, paint(result.status, result.status), 1) + first).rstrip())
         lines += [" " * (len(start) if room >= 30 else 9) + line for line in rest]
@@ -92,9 +92,7 @@ def junit(results: Sequence[Result]) -> str:
         suite = xml.SubElement(root, "testsuite", {"name": plain(table), **totals(members)})
         for result in members:
             case = xml.SubElement(suite, "testcase", classname=plain(table), name=plain(result.name))
-            detail = "\n".join(
-                [plain(result.message or ""), *(grid(result.sample, width=500) if result.sample else [])]
-            )
+            detail = "\n".join([plain(result.message or ""), *(grid(result.sample, room=500) if result.sample else [])])
             if result.status in ("fail", "error"):
                 tag = "failure" if result.status == "fail" else "error"
                 xml.SubElement(case, tag, message=plain(result.message or "")).text = detail

@@ -3,17 +3,17 @@
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from sqlglot import exp
 
-from assay.errors import SourceError
+from assay.errors import AssayError, SourceError
 from assay.gates import quarantine, versions
 from assay.gates.deciding import by_partition
 from assay.gates.desk import Desk, Window
 from assay.gates.layout import RAW, created, existing
-from assay.gates.tables import respelt, shaped_like
+from assay.gates.tables import has_values, respelt, shaped_like
 from assay.gates.traits import Traits
 from assay.gates.versions import Records
 from assay.partitions import Key
@@ -88,6 +88,14 @@ def _conformed(scratch: DuckDB, rows: Relation, stored: Relation) -> Relation:
     return Relation(query, scratch.describe(query))
 
 
+def _typed(store: Store, file: TableFile) -> Relation | None:
+    """The stored table, less the text columns without a value: those are text only for want of evidence."""
+    stored = existing(store, RAW.data(file.table))
+    return stored and replace(
+        stored, columns=tuple(c for c in stored.columns if c.type != "text" or has_values(store, stored, c))
+    )
+
+
 def _new_files(store: Store, file: TableFile) -> Iterator[list[SourceFile] | None]:
     """The files of each delivery. A merge takes them one by one, so that a later file's row wins."""
     source = file.header.source
@@ -117,7 +125,7 @@ def _loaded(store: Store, file: TableFile) -> dict[str, set[str]]:
 
 
 def record_files(store: Store, file: TableFile, batch: Batch) -> None:
-    """An append remembers every content. A merge remembers each URL's last, so that going back to an older one counts."""
+    """An append remembers every content. A merge remembers each URL's last, so that a return to an older counts."""
     book, table = RAW.book("files"), versions.of_table(file.table)
     if file.header.load == "replace" and batch.origin != "quarantine":
         store.delete(book, table)
@@ -133,7 +141,7 @@ def deliveries(store: Store, desk: Desk) -> Iterator[Batch]:
     for files in _new_files(store, file):
         with DuckDB.scratch(desk.traits.timezone) as scratch:
             digests = [[each.digest(), each.url] for each in files or ()]
-            rows = read_into(scratch, file, existing(store, RAW.data(file.table)), files, window)
+            rows = read_into(scratch, file, _typed(store, file), files, window)
             if files is None and file.header.load != "replace":
                 content = exp.Sum(this=scratch.row_hash([build.column(name) for name in rows.names]))
                 digests = [[versions.digest([rows.names, by_partition(scratch, None, rows, content)[None]]), ""]]
@@ -172,7 +180,7 @@ def held(store: Store, desk: Desk, records: Records) -> Iterator[Batch]:
     yield Batch(_staged(store, desk, rows.select()), "held", first.files, keys, first.id)
 
 
-def replay(store: Store, desk: Desk) -> Iterator[Batch]:
+def replay(store: Store, desk: Desk, records: Records) -> Iterator[Batch]:
     """The rows set aside. Where a load replaces, the stored rows come too, since rules judge them together."""
     waiting = quarantine.waiting(store, RAW, desk.file.table)
     stored = existing(store, RAW.data(desk.file.table))
@@ -181,8 +189,10 @@ def replay(store: Store, desk: Desk) -> Iterator[Batch]:
     keys: list[Key] | None = None
     if calendar := desk.traits.calendar:
         waiting = waiting.where(build.is_set(build.column(quarantine.PARTITION_START)))
-        keys = list(by_partition(store, calendar, waiting, build.count_rows()))
-        stored = stored.where(calendar.holds(store, stored, keys))
+        keys = [key for key in by_partition(store, calendar, waiting, build.count_rows()) if key not in records.blocked]
+        stored, waiting = (rows.where(calendar.holds(store, rows, keys)) for rows in (stored, waiting))
+    elif records.blocked:
+        raise AssayError(f"A delivery of {desk.file.table} is blocked. Mend or override it, then replay.")
     if store.count(waiting):
         parts = [shaped_like(store, waiting, stored), *([stored] if desk.file.header.load == "replace" else [])]
         yield Batch(_staged(store, desk, build.union_all([part.select() for part in parts])), "quarantine", keys=keys)

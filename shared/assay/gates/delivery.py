@@ -24,7 +24,7 @@ def _shape_problems(desk: Desk, scope: Scope, stored: Relation | None) -> list[s
     arriving, problems = {column.name: column for column in scope.rows.columns}, []
     before = replace(scope, rows=stored)
     for old in stored.columns:
-        new = arriving.get(old.name)
+        new = arriving.get(match_name(old.name, arriving) or "")
         if new is not None and (new.type == old.type or match_name(old.name, declared)):
             continue
         if not before.has_values(old):  # there is nothing to lose or retype

@@ -119,7 +119,7 @@ class Desk:
             rules_in_force=[DELIVERY, *(rule.name for rule in self.file.rules)],
             owner=self.file.header.owner,
             schedule=self.file.header.schedule,
-            timezone=self.traits.timezone,
+            timezone=self.file.header.timezone or "UTC",  # the schedule's
             run_id=self.run.id,
             **facts,
         )

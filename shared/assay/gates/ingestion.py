@@ -32,12 +32,13 @@ def load(store: Store, file: TableFile, run: Run, origin: Origin = "source") -> 
     RAW.prepare(store)
     store.set_timezone(desk.traits.timezone)
     attempts: list[Attempt] = []
-    with store.lock(f"load {file.table.casefold()}"), working_tables(store, desk):
+    with RAW.lock(store, file.table), working_tables(store, desk):
         try:
-            if origin == "held":
-                arriving = batches.held(store, desk, versions.read(store, RAW, file.table))
+            if origin == "source":
+                arriving = batches.deliveries(store, desk)
             else:
-                arriving = batches.deliveries(store, desk) if origin == "source" else batches.replay(store, desk)
+                kept = batches.held if origin == "held" else batches.replay
+                arriving = kept(store, desk, versions.read(store, RAW, file.table))
             for batch in arriving:
                 with store.snapshot(desk.traits.timezone, write=True):
                     attempts += _Load(store, desk, batch).run()
@@ -148,8 +149,7 @@ class _Load:
                 )
             superseded, marked = quarantine.of_partitions(self.desk, keys), marked and within(scope, marked, keys)
         else:
-            target = self.stored.source if self.stored else self.table
-            assert isinstance(target, exp.Table)
+            target = self.stored.table if self.stored else self.table
             merged = quarantine.with_keys_of(store, target, scope, kept) if scope.merge_key else None
             tables.add(store, self.table, kept, instead_of=merged)
             if not self.replays:

@@ -1,5 +1,6 @@
 """Where things are in the warehouse. Each gate writes two schemas: its data's, and one for its own records."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,6 +36,10 @@ class Layer:
 
     def book(self, book: str) -> exp.Table:
         return build.table(self.private, book)
+
+    def lock(self, store: Store, table: str) -> AbstractContextManager[None]:
+        """One writer of a table at a time."""
+        return store.lock(f"{self.name}.{table.casefold()}")
 
     def prepare(self, store: Store) -> None:
         books = ["versions", "files"] if self.gate == "ingestion" else ["versions"]

@@ -28,7 +28,7 @@ Books = Mapping[str, Mapping[str, Records]]  # by layer, then by table
 
 def read_books(warehouse: Warehouse, file: TableFile | None = None) -> Books:
     """The version records of all tables, or of those that one file's attempts depend on."""
-    names = file and versions.of_tables([name[-1] for name in (file.name, *file.parents)])
+    names = versions.of_tables([name[-1] for name in (file.name, *file.parents)]) if file else None
     return {name: versions.read_all(warehouse, layer, names) for name, layer in LAYERS.items()}
 
 
@@ -56,13 +56,13 @@ def pending(file: TableFile, books: Books) -> dict[Key, str]:
 def publish(store: Store, file: TableFile, run: Run, *, only_pending: bool = False) -> list[Attempt]:
     """Every rule runs, whichever were selected. Raises WarehouseError or LedgerError, with `published` as it was."""
     PUBLISHED.prepare(store)
-    with store.lock(f"publish {file.table.casefold()}"):
+    with PUBLISHED.lock(store, file.table):
         traits, raw = Traits.of(file, versions.read(store, RAW, file.table)), existing(store, RAW.data(file.table))
         desk = Desk(store, file, "quality", PUBLISHED, traits, run)
         try:
             if raw is None:
                 raise RuleError(f"raw.{file.table} has not been loaded, so there is nothing to publish.")
-            with store.snapshot(traits.timezone, write=True, pin=raw.source), working_tables(store, desk):  # type: ignore[arg-type]
+            with store.snapshot(traits.timezone, write=True, pin=raw.table), working_tables(store, desk):
                 return _Publication(store, desk).run(only_pending)
         except RuleError as error:
             return _refuse(store, desk, error)

@@ -89,7 +89,7 @@ def _judged(desk: Desk, rows: Relation, records: Records) -> list[Attempt]:
 
 def check_raw(store: Store, file: TableFile, run: Run) -> list[Attempt]:
     """Where every rule runs and passes on a version that was loaded without them, its record now says so."""
-    with store.lock(f"load {file.table.casefold()}"):
+    with RAW.lock(store, file.table):
         attempts = check_stored(store, file, run, "ingestion")
         current, names = versions.read(store, RAW, file.table).current, {rule.name for rule in file.rules}
         proven = [

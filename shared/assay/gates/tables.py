@@ -57,7 +57,7 @@ def put(store: Store, table: exp.Table, rows: Relation) -> None:
         store.replace(stored, respelt(rows, stored.names))
     else:
         store.create(table, rows.select())
-    store.analyze(stored.source if stored else table)  # type: ignore[arg-type]
+    store.analyze(stored.table if stored else table)
 
 
 def add(store: Store, table: exp.Table, rows: Relation, *, instead_of: Sql | None = None, loose: bool = False) -> None:
@@ -68,13 +68,12 @@ def add(store: Store, table: exp.Table, rows: Relation, *, instead_of: Sql | Non
     stored = existing(store, table)
     if stored is None:
         return put(store, table, rows)
-    assert isinstance(stored.source, exp.Table)
-    table, rows, old = stored.source, respelt(rows, stored.names), {column.name: column for column in stored.columns}
+    table, rows, old = stored.table, respelt(rows, stored.names), {column.name: column for column in stored.columns}
     for column in rows.columns:
         if column.name not in old:
             store.add_column(table, column)
         elif (wider := _wider(store, stored, old[column.name], column, loose)).native != old[column.name].native:
-            store.retype_column(table, wider, using=None if _has_values(store, stored, wider) else exp.null())
+            store.retype_column(table, wider, using=None if has_values(store, stored, wider) else exp.null())
     if instead_of is not None:
         store.delete(table, instead_of)
     types = {column.name: store.type_of(column) for column in created(store, table).columns}
@@ -82,7 +81,7 @@ def add(store: Store, table: exp.Table, rows: Relation, *, instead_of: Sql | Non
     return store.insert(table, rows.names, build.select(values, rows.source))
 
 
-def _has_values(store: Store, stored: Relation, column: Column) -> bool:
+def has_values(store: Store, stored: Relation, column: Column) -> bool:
     return bool(store.fetch(stored.where(build.is_set(build.column(column.name))).select().limit(1)).values)
 
 
@@ -92,7 +91,7 @@ def _wider(store: Store, stored: Relation, old: Column, new: Column, loose: bool
     if old.type == new.type != "other":
         nulls = [build.select([build.named(build.cast(exp.null(), store.type_of(c)), old.name)]) for c in (old, new)]
         return store.describe(build.union_all(nulls))[0]
-    if new.type == "text" or (old.type, new.type) in _WIDENS or not _has_values(store, stored, old):
+    if new.type == "text" or (old.type, new.type) in _WIDENS or not has_values(store, stored, old):
         return new
     if loose:
         return old if old.type == "text" else Column(old.name, "text", "text")

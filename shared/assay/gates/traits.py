@@ -43,11 +43,11 @@ class Traits:
 
     @cached_property
     def calendar(self) -> Calendar | None:
-        return self.partition and Calendar(self.partition, self.zone)
+        return Calendar(self.partition, self.zone) if self.partition else None
 
     @property
     def partitioning(self) -> dict[str, str] | None:
-        return self.partition and {key: str(value) for key, value in self.partition}
+        return {key: str(value) for key, value in self.partition} if self.partition else None
 
     def cuts_like(self, version: Version) -> bool:
         """Whether a recorded version's partition keys mean what ours do. `start` does not affect that."""

@@ -43,6 +43,12 @@ class Relation:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    @property
+    def table(self) -> exp.Table:
+        """Of a relation that is known to be stored."""
+        assert isinstance(self.source, exp.Table)
+        return self.source
+
     def select(self) -> exp.Select:
         return build.select(map(build.column, self.names), self.source)
 

@@ -1,0 +1,6 @@
+table: planes
+owner: team:freshness
+schedule: "*/15 * * * *"
+rules:
+  - freshness: {modified: table}
+    max_age: 26h

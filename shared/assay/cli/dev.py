@@ -1,0 +1,33 @@
+"""`assay dev`: the whole stack on this machine."""
+
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from assay.cli.options import WorkspaceArgument
+
+
+def dev(
+    workspace: WorkspaceArgument = Path(),
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of Dagster's UI.")] = 3000,
+) -> None:
+    """Start the locations' gRPC servers, the daemon and Dagster's UI, on loopback."""
+    from assay.dagster.workspace import entries
+    from assay.dev import Stack
+    from assay.settings import Settings
+
+    settings = Settings.find(workspace)
+    for entry in entries(settings.root):  # so that a bad rule file is reported here, and not only in the UI
+        entry.load()
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    typer.echo("Starting the locations, the daemon and the UI…")
+    with suppress(KeyboardInterrupt), Stack(settings, port) as stack:
+        typer.echo(f"Dagster is at {stack.url}, and the logs are in {stack.logs}. Ctrl-C stops it.")
+        while True:
+            stack.raise_if_ended()
+            time.sleep(1)

@@ -1,0 +1,114 @@
+"""What a pass through the gates did, as it goes and at its end."""
+
+import sys
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+from assay.checking.summary import summarise
+from assay.checking.values import counted
+from assay.cli import output
+from assay.cli.output import paint, plain
+from assay.dagster.location import Step
+from assay.dagster.session import Downstream, Session
+from assay.results import DELIVERY, Result
+
+_STYLES = {
+    "blocked": "fail",
+    "stale": "fail",
+    "failed": "fail",
+    "crashed": "error",
+    "partly blocked": "fail",
+    "skipped": "warn",
+}
+
+
+def _results(step: Step) -> list[Result]:
+    return summarise((attempt.partition, attempt.results) for attempt in step.attempts)
+
+
+def _fate(step: Step) -> tuple[str, str]:
+    """A word for what became of a table at a gate, and the particulars."""
+    if step.crash:
+        return "crashed", step.crash
+    attempts = [attempt for attempt in step.attempts if attempt.outcome != "idle"]
+    if not attempts:
+        return "unchanged", "nothing new"
+    if step.gate == "freshness" or step.file.in_place:
+        failing = [result for result in _results(step) if result.status in ("fail", "error")]
+        words = ("stale", "fresh") if step.gate == "freshness" else ("failed", "passed")
+        return (words[0], " ".join(f"{r.name}: {r.message}" for r in failing)) if failing else (words[1], "")
+    blocked = [attempt for attempt in attempts if attempt.blockers]
+    admitted = [attempt for attempt in attempts if not attempt.blockers]
+    facts = [counted(sum(attempt.rows or 0 for attempt in admitted), "row")] if admitted else []
+    if admitted and admitted[0].partition:
+        facts[0] += f" in {counted(len(admitted), 'partition')}"
+    if aside := sum(attempt.quarantined for attempt in admitted):
+        facts.append(f"{aside:,} set aside")
+    facts += dict.fromkeys(
+        f"{each.rule} overridden by {each.who}" for attempt in admitted for each in attempt.overrides
+    )
+    if not blocked:
+        return admitted[0].outcome, ", ".join(facts)
+    if keys := [attempt.partition for attempt in blocked if attempt.partition]:
+        facts.append(f"held back: {', '.join(keys[:5])}{f' and {len(keys) - 5:,} more' if len(keys) > 5 else ''}")
+    why = " ".join(f"{result.name}: {result.message}" for result in blocked[0].blockers)
+    return "partly blocked" if admitted else "blocked", "; ".join([*facts, why])
+
+
+def progress(event: Step | Downstream) -> None:
+    gate, name = (event.gate, event.file.table) if isinstance(event, Step) else ("downstream", event.name)
+    word = _fate(event)[0] if isinstance(event, Step) else event.outcome
+    print(f"{gate:10}  {plain(name)}: {word}", file=sys.stderr, flush=True)
+
+
+def _rules(table: str, steps: Sequence[Step]) -> list[str]:
+    shown = {step.gate: [r for r in _results(step) if r.name != DELIVERY or r.status != "pass"] for step in steps}
+    width = max((len(result.name) for results in shown.values() for result in results), default=0)
+    lines = []
+    for gate, results in shown.items():
+        if results:
+            lines += [f"{paint(plain(table), 'bold')} {paint(f'at {gate}', 'dim')}"]
+            lines += output.verdict_lines(results, samples=False, name_width=width)
+    return [*lines, ""] if lines else []
+
+
+def _outcome(session: Session, steps: Sequence[Step]) -> tuple[str, str]:
+    """The first trouble that a table met, or else the furthest that it got."""
+    fates = [(step, *_fate(step)) for step in steps]
+    for step, word, why in fates:
+        if word in _STYLES:
+            return word, f"at {step.gate}: {why}" if step.gate != "freshness" and not step.file.in_place else why
+    step, word, why = next((fate for fate in reversed(fates) if fate[0].gate != "freshness"), fates[0])
+    if step.gate == "ingestion" and not session.file("quality", step.file.table):
+        why += "; not published, since no quality location here has a rule file for it"
+    earlier = sum(a.quarantined for s in steps if s.gate == "ingestion" and s is not step for a in s.attempts)
+    return word, why + (f", {earlier:,} set aside at ingestion" if earlier else "")
+
+
+def text(session: Session) -> str:
+    by_table: dict[str, list[Step]] = defaultdict(list)
+    for step in session.steps:
+        by_table[step.file.table.casefold()].append(step)
+    lines, rows = [""], []
+    for steps in by_table.values():
+        lines += _rules(steps[0].file.table, steps)
+        rows.append((steps[0].file.table, *_outcome(session, steps)))
+    rows += [(asset.name, asset.outcome, asset.why) for asset in session.downstream]
+    if not rows:
+        return "There are no tables yet. Add a rule file to a location's tables folder."
+    widths = [max(len(plain(row[column])) for row in rows) for column in (0, 1)]
+    for name, word, why in rows:
+        indent = sum(widths) + 4
+        said = ("\n" + " " * indent).join(textwrap.wrap(plain(why), max(40, output.width() - indent)))
+        lines.append(
+            f"{plain(name):{widths[0]}}  {paint(f'{word:{widths[1]}}', _STYLES.get(word, 'pass'))}  {said}".rstrip()
+        )
+    return "\n".join(lines)
+
+
+def exit_code(session: Session) -> int:
+    words = {_fate(step)[0] for step in session.steps}
+    if "crashed" in words or any(asset.outcome == "failed" for asset in session.downstream):
+        return 2
+    return 1 if words & _STYLES.keys() else 0

@@ -1,0 +1,19 @@
+"""Assay in Dagster: the three locations of a workspace, and checks for the assets of any project."""
+
+from assay.dagster.checks import TableChecks, build_checks
+from assay.dagster.component import ChecksComponent
+from assay.dagster.downstream import WarehouseResource, sql_asset
+from assay.dagster.freshness import freshness_definitions
+from assay.dagster.ingestion import ingestion_definitions
+from assay.dagster.quality import quality_definitions
+
+__all__ = [
+    "ChecksComponent",
+    "TableChecks",
+    "WarehouseResource",
+    "build_checks",
+    "freshness_definitions",
+    "ingestion_definitions",
+    "quality_definitions",
+    "sql_asset",
+]

@@ -1,0 +1,66 @@
+"""The sensor that carries new raw versions to the quality gate. The warehouse's records are its only truth."""
+
+import json
+import time
+from collections.abc import Sequence
+
+import dagster as dg
+
+from assay.dagster.location import Location
+from assay.errors import WarehouseError
+from assay.gates import quality, versions
+from assay.tablefile import TableFile
+from assay.warehouse import open_warehouse
+
+PENDING_TAG = "assay/pending"  # the run attempts only the partitions whose inputs have changed
+FIRST_RETRY, LAST_RETRY = 30, 3600  # seconds before a run that left its work undone is followed by another
+
+_UNDER_WAY = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.NOT_STARTED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+]
+
+
+def _under_way(instance: dg.DagsterInstance) -> set[dg.AssetKey]:
+    """An old run is not waited for: its process may have died unnoticed, and the table's lock keeps two apart."""
+    records = instance.get_run_records(dg.RunsFilter(statuses=_UNDER_WAY, tags={PENDING_TAG: "true"}))
+    recent = [record for record in records if time.time() - record.create_timestamp.timestamp() < LAST_RETRY]
+    return {key for record in recent for key in record.dagster_run.asset_selection or ()}
+
+
+def publication_sensor(location: Location, files: Sequence[TableFile]) -> dg.SensorDefinition:
+    @dg.sensor(
+        asset_selection=dg.AssetSelection.assets(*map(location.key, files)),
+        minimum_interval_seconds=10,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def publish_new_versions(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        """Runs a table when its raw version, a referenced table's version or its rules have changed."""
+        try:
+            with open_warehouse(location.settings.warehouse_url, wait=2) as warehouse:
+                books = quality.read_books(warehouse)
+        except WarehouseError as error:
+            return dg.SkipReason(str(error))
+        pending = {
+            file: versions.digest(sorted(due.values())) for file in files if (due := quality.pending(file, books))
+        }
+        if not pending:
+            return dg.SensorResult(skip_reason="Every raw version has been attempted.", cursor="{}")
+        if _under_way(context.instance) & set(map(location.key, pending)):
+            return dg.SkipReason("A run is under way.")
+        before, asked, due_now = json.loads(context.cursor or "{}"), {}, []
+        for file, work in pending.items():
+            last_work, not_before, pause = before.get(file.table, (None, 0, 0))
+            if work != last_work or time.time() >= not_before:
+                pause = min(2 * pause, LAST_RETRY) if work == last_work else FIRST_RETRY
+                not_before = time.time() + pause
+                due_now.append(location.key(file))
+            asked[file.table] = (work, not_before, pause)
+        if not due_now:
+            return dg.SkipReason("The last run left its work undone; waiting before the next.")
+        request = dg.RunRequest(asset_selection=due_now, tags={PENDING_TAG: "true"})
+        return dg.SensorResult([request], cursor=json.dumps(asked))
+
+    return publish_new_versions

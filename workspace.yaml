@@ -1,0 +1,10 @@
+load_from:
+  - python_file:
+      relative_path: locations/ingestion/definitions.py
+      location_name: ingestion
+  - python_file:
+      relative_path: locations/quality/definitions.py
+      location_name: quality
+  - python_file:
+      relative_path: locations/freshness/definitions.py
+      location_name: freshness
