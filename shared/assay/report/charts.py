@@ -37,7 +37,7 @@ class Trend:
 def trend(points: Sequence[Point]) -> Trend | None:
     """`points` are oldest first, and evenly spaced. None if fewer than two hold a number."""
     of_rows = any(point.failing_rows is not None for point in points)
-    values = {n: point.failing_rows if of_rows else point.value for n, point in enumerate(points)}
+    values: dict[int, Any] = {n: point.failing_rows if of_rows else point.value for n, point in enumerate(points)}
     values = {n: value for n, value in values.items() if is_number(value)}
     if len(values) < 2:
         return None
