@@ -36,6 +36,13 @@ def test_the_list_says_what_is_blocked_and_keeps_text_as_text(workspace):
     assert "volume" in run("-w", workspace, "--warnings")
 
 
+def test_a_bad_backfill_is_one_entry_until_its_table_is_named(workspace):
+    with Ledger(f"sqlite:///{workspace}/.assay/ledger.sqlite") as ledger:
+        ledger.record([attempt("key:fail", table="daily", partition=f"2024-01-{day}") for day in range(10, 30)])
+    assert "Also on 19 partitions from 2024-01-10 to 2024-01-28" in run("-w", workspace)
+    assert [run("-w", workspace, *more).count("key") for more in ([], ["--table", "daily"])] == [1, 20]
+
+
 def test_acknowledging_snoozing_and_accepting_show_in_the_json(workspace):
     run("ack", "1", "--who", "ana", "-w", workspace)
     run("-w", workspace, "snooze", "1", "--for", "2h")

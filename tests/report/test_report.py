@@ -35,6 +35,11 @@ def test_the_worst_tables_come_first_with_their_totals(ledger):
     assert "<script" not in render(ledger, hours(0))
 
 
+def test_a_problem_belongs_to_the_owner_of_its_gate(local_ledger):
+    local_ledger.record([attempt("id:pass"), attempt("sum:fail", gate="quality", owner="team:quality")])
+    assert tables(local_ledger)["orders"].owner == "team:quality"
+
+
 def test_a_checks_only_pass_does_not_hide_a_block(local_ledger):
     local_ledger.record([attempt("id:fail"), attempt("id:pass", outcome="checked", subject="raw", hour=1)])
     orders = tables(local_ledger)["orders"]

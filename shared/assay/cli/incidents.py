@@ -28,7 +28,7 @@ _COLOURS = {"warn": "yellow", "fail": "red", "error": "magenta"}
 def incidents(
     context: typer.Context,
     workspace: WorkspaceOption = Path(),
-    table: Annotated[str | None, typer.Option(help="Only this table's.")] = None,
+    table: Annotated[str | None, typer.Option(help="Only this table's, with every partition listed.")] = None,
     warnings: Annotated[bool, typer.Option("--warnings", help="Also rules that only warn.")] = False,
     resolved: Annotated[bool, typer.Option("--resolved", help="Also incidents that have ended.")] = False,
     output_format: Annotated[Literal["text", "json"], typer.Option("--format")] = "text",
@@ -44,7 +44,7 @@ def incidents(
     if output_format == "json":
         typer.echo(json.dumps({"incidents": [incident.to_dict() for incident in listed]}, indent=2))
     else:
-        _print(listed, hidden=len(found) - len(listed))
+        _print(listed, hidden=len(found) - len(listed), in_full=table is not None)
 
 
 @app.command()
@@ -132,26 +132,38 @@ def _login() -> str:
         raise AssayError("This user has no login name: say who you are with --who.") from None
 
 
-def _print(listed: list["Incident"], hidden: int) -> None:
+def _print(listed: list["Incident"], hidden: int, in_full: bool) -> None:
     from rich.console import Console
     from rich.padding import Padding
     from rich.text import Text
 
-    from assay.ledger.wording import account_of, counted, name_of, one_line
+    from assay.ledger.wording import account_of, counted, name_of, one_line, some_of
 
     console = Console(highlight=False, markup=False, emoji=False)
-    for incident in listed:
+    for group in [[incident] for incident in listed] if in_full else _grouped(listed):
+        incident = group[-1]
         state = "blocked" if incident.blocked else incident.severity
         colour = "dim" if incident.resolved_at else _COLOURS.get(incident.severity, "")
         what = one_line(" ".join(filter(None, [incident.table, incident.partition])), 200)
         name = one_line(name_of(incident), 200)
         console.print(Text.assemble(f"{incident.id:>4}  ", (f"{state:<7}", colour), "  ", (what, "bold"), "  ", name))
-        for line, style in ((account_of(incident), ""), (_circumstances(incident), "dim")):
+        others = [each.partition or "" for each in group[:-1]]
+        also = f"Also on {some_of(others)}: add --table to list each." if others else ""
+        for line, style in ((account_of(incident), ""), (also, ""), (_circumstances(incident), "dim")):
             if line:
                 console.print(Padding(Text(one_line(line, 500), style), (0, 0, 0, 15), expand=False))
     still_open = sum(incident.resolved_at is None for incident in listed)
     summary = f"{counted(still_open, 'open incident')}." if still_open else "No open incidents."
     console.print(summary + (f" {counted(hidden, 'warning')} not shown: add --warnings." if hidden else ""))
+
+
+def _grouped(listed: list["Incident"]) -> list[list["Incident"]]:
+    """A rule's open incidents on many partitions as one group, so that a bad backfill fits on the screen."""
+    groups: dict[object, list[Incident]] = {}
+    for each in listed:
+        alike = (each.table, each.gate, each.subject, each.rule, each.severity, each.blocked)
+        groups.setdefault(alike if each.partition and not each.resolved_at else each.id, []).append(each)
+    return list(groups.values())
 
 
 def _circumstances(incident: "Incident") -> str:

@@ -45,6 +45,8 @@ def measured(verdict: Any) -> str:
     """What a verdict found, in a line."""
     if account := account_of(verdict):
         return one_line(account, 500)
+    if verdict.changed_at:
+        return f"Last changed {stamp(verdict.changed_at)}"
     if verdict.value is not None and verdict.failing_rows is None:
         return number(verdict.value) if is_number(verdict.value) else cell(verdict.value)
     return "" if verdict.checked_rows is None else f"{counted(verdict.checked_rows, 'row')} checked"

@@ -43,10 +43,16 @@ class Rule:
     points: Sequence[Point] = ()
     flagged_partitions: int = 0
 
+    @property
+    def failing_rows(self) -> int:
+        """In all the partitions of its trend."""
+        return sum(point.failing_rows or 0 for point in self.points)
+
 
 @dataclass
 class Section:
     gate: str
+    owner: str | None
     checks_only: bool
     at: datetime
     rules: list[Rule]
@@ -55,7 +61,7 @@ class Section:
 @dataclass
 class Table:
     name: str
-    owner: str | None
+    owner: str | None  # of its worst problem, else of its first gate
     state: str = "unchecked"
     problems: list[list[Incident]] = field(default_factory=list)  # one list for a rule on any number of partitions
     sections: list[Section] = field(default_factory=list)
@@ -103,8 +109,9 @@ class _Reader:
         self.gates = {gate: gates[gate] for gate in GATES if gate in gates}
 
     def table(self) -> Table:
-        owners = dict.fromkeys(gate.owner for gate in self.gates.values() if gate.owner)
-        table = Table(self.name, ", ".join(owners) or None, problems=self._problems())
+        problems = self._problems()
+        owners = [*(group[-1].owner for group in problems), *(gate.owner for gate in self.gates.values())]
+        table = Table(self.name, next(filter(None, owners), None), problems=problems)
         table.checked_at = max((gate.attempted_at for gate in self.gates.values() if gate.attempted_at), default=None)
         table.sections = [section for gate in self.gates for section in self._sections(gate)]
         overrides = schema.overrides.select().filter_by(table_name=self.name).order_by(schema.overrides.c.id.desc())
@@ -147,7 +154,8 @@ class _Reader:
             if sections and at < sections[0].at and not any(verdict.attempt_id in unresolved for verdict in these):
                 continue
             rules = [Rule(verdict) if checks_only else self._rule(gate, verdict) for verdict in these]
-            sections.append(Section(gate, checks_only, at, sorted(rules, key=lambda r: -RANK[r.verdict.status])))
+            rules.sort(key=lambda rule: -RANK[rule.verdict.status])
+            sections.append(Section(gate, self.gates[gate].owner, checks_only, at, rules))
         return sections
 
     def _rule(self, gate: str, latest: Any) -> Rule:
