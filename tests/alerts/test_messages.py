@@ -56,6 +56,12 @@ def test_what_came_and_went_unheard_is_still_told(local_ledger):
     assert "Warned: odd" in told.body
 
 
+def test_a_warning_that_passed_names_where_it_began_and_ended(local_ledger):
+    days = {"2024-02-08": "warn", "2024-02-09": "warn", "2024-02-10": "pass"}
+    local_ledger.record([attempt(f"odd:{status}", partition=day) for day, status in days.items()])
+    assert "Warned: odd (ingestion, batch, 2024-02-08, 2024-02-09)." in message(local_ledger).body
+
+
 def test_a_bad_backfill_is_one_message_that_fits_the_service(local_ledger):
     failures = [result(f"rule_{n}", "fail", message="long " * 200) for n in range(15)]
     local_ledger.record([attempt(*failures, partition=f"2024-01-{day:02}", run_id="r") for day in range(1, 32)])

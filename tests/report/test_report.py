@@ -40,6 +40,13 @@ def test_a_problem_belongs_to_the_owner_of_its_gate(local_ledger):
     assert tables(local_ledger)["orders"].owner == "team:quality"
 
 
+def test_a_daily_warning_does_not_hide_the_day_that_stands_out(local_ledger):
+    days = {f"2024-01-{day}": "warn" if day == 15 else "pass" for day in range(10, 30)}
+    local_ledger.record([attempt("daily:warn", f"odd:{status}", partition=day) for day, status in days.items()])
+    orders = tables(local_ledger)["orders"]
+    assert (orders.state, orders.calendar.counts) == ("warn", {"usual": 19, "warn": 1})
+
+
 def test_a_checks_only_pass_does_not_hide_a_block(local_ledger):
     local_ledger.record([attempt("id:fail"), attempt("id:pass", outcome="checked", subject="raw", hour=1)])
     orders = tables(local_ledger)["orders"]

@@ -45,9 +45,11 @@ def compose(alerts: Sequence[Alert], still_open: Sequence[Incident], limit: int 
 def _latest(alerts: Sequence[Alert]) -> list[Alert]:
     """What a receiver that has heard none of these needs: each problem's last event, and every decision."""
     last: dict[object, Alert] = {}
-    opened = {alert.incident_id for alert in alerts if alert.event == "opened"}
+    opened = {alert.incident_id: alert for alert in alerts if alert.event == "opened"}
     for alert in alerts:
         if alert.event == "recovered" and alert.incident_id in opened:
+            if alert.severity == "warn":  # a warning moves on with the partitions, so tell where it began too
+                last["began", alert.id] = replace(opened[alert.incident_id], event="warned")
             alert = replace(alert, event="warned" if alert.severity == "warn" else "failed and recovered")
         last[alert.incident_id or ("decision", alert.id)] = alert
     excused = {(alert.gate, alert.rule, alert.partition): alert.id for alert in alerts if alert.event in _DECISIONS}
@@ -102,13 +104,13 @@ def _urgency(alert: Alert) -> tuple[bool, bool, bool, int]:
 
 
 def _line(group: Sequence[Alert]) -> str:
-    alert = group[-1]
+    alert = max(group, key=lambda each: each.id)
     verb = _VERBS.get(alert.severity, alert.severity)
     labels = {"opened": verb, "worsened": f"Worse, {verb.lower()}", "reminder": f"After its snooze, {verb.lower()}"}
     place = [f"{alert.gate}, {alert.subject}" if alert.subject else alert.gate]
-    if partitions := [each.partition for each in group if each.partition]:
-        place.append(some_of(partitions))
-    if alert.incident_id and len(group) == 1:
+    if partitions := {each.partition for each in group if each.partition}:
+        place.append(some_of(list(partitions)))
+    if alert.incident_id and len(partitions) <= 1:
         place.append(f"incident {alert.incident_id}")
     label = labels.get(alert.event, alert.event.capitalize())
     parts = [f"{label}: {_text(name_of(alert), 100)} ({_text(', '.join(place), 150)})."]
@@ -116,7 +118,11 @@ def _line(group: Sequence[Alert]) -> str:
         parts.append(f"{'By ' if alert.event in _DECISIONS else 'Note: '}{_text(alert.note, 200).rstrip('.')}.")
     if account := _text(account_of(alert), 300):
         lead = (
-            "Was: " if alert.event.endswith(("recovered", "closed")) else f"On {alert.partition}: " if group[1:] else ""
+            "Was: "
+            if alert.event.endswith(("recovered", "closed"))
+            else f"On {alert.partition}: "
+            if len(partitions) > 1
+            else ""
         )
         parts.append(lead + account)
     return " ".join(parts)

@@ -1,6 +1,6 @@
 """What the report shows, read from the ledger's latest-state tables. No query here grows with the log."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -33,6 +33,7 @@ STATES = (
 TREND_POINTS = 90
 YEAR_OF_POINTS = 366  # for partitions, and for rules with an expected range
 OVERRIDES = 10
+USUAL_FROM = 10  # partitions that a rule must flag, and over half of them all, for its warning to be usual
 
 
 @dataclass
@@ -187,9 +188,13 @@ class _Reader:
             for row in self.connection.execute(query.order_by(schema.states.c.partition.desc()).limit(MOST_PARTITIONS)):
                 by_partition[row.partition][gate] = row
         newest = sorted(by_partition)[-MOST_PARTITIONS:]
-        return [self._cell(partition, by_partition[partition]) for partition in newest]
+        flags = Counter(
+            rule for key in newest for rule in {r for row in by_partition[key].values() for r in row.flagged}
+        )
+        usual = {rule for rule, count in flags.items() if count >= USUAL_FROM and count > len(newest) / 2}
+        return [self._cell(partition, by_partition[partition], usual) for partition in newest]
 
-    def _cell(self, partition: str, by_gate: dict[str, Any]) -> Cell:
+    def _cell(self, partition: str, by_gate: dict[str, Any], usual: set[str]) -> Cell:
         rows = list(by_gate.values())
         flagged = {rule: status for row in rows for rule, status in row.flagged.items()}
         loaded, published = by_gate.get("ingestion"), by_gate.get("quality")
@@ -202,10 +207,12 @@ class _Reader:
             state = "overridden"
         else:
             state = max(flagged.values(), key=RANK.__getitem__, default="pass")
+        if state == "warn" and flagged.keys() <= usual:
+            state = "usual"  # or a rule that warns daily would hide the days that stand out
         details = [counted(rows[-1].row_count, "row")] if rows[-1].row_count is not None else []
         if quarantined := sum(row.quarantined or 0 for row in rows):
             details.append(f"{quarantined:,} quarantined")
-        worst_first = sorted(flagged, key=lambda rule: -RANK[flagged[rule]])
+        worst_first = sorted(flagged, key=lambda rule: (-RANK[flagged[rule]], rule in usual))
         return Cell(partition, state, ", ".join(details + worst_first[:3]))
 
     def _add_totals(self, table: Table) -> None:
