@@ -23,8 +23,9 @@ from assay.gates.stored import changed_at
 from assay.gates.tables import find_stored, records_of
 from assay.gates.traits import Traits, guarded, require_sensitive
 from assay.gates.versions import Records
+from assay.history import History
 from assay.results import Result, Status, worst
-from assay.rules.base import Rule
+from assay.rules.base import MAX_SAMPLE, Rule
 from assay.sources import Source, find_files, read_frame, read_source
 from assay.sql import build
 from assay.tablefile import TableFile, table_file_from
@@ -76,17 +77,19 @@ class Checker:
         *,
         now: datetime | None = None,
         sample: int | None = None,
+        history: History | None = None,
     ) -> None:
-        self.files = {folded(file.name): file for file in files}
+        self.all_files = files
+        self.files = {folded(file.name): file for file in sorted(files, key=lambda f: f.header.source is not None)}
         self.data = {tuple(name.casefold().split(".")): value for name, value in data.items()}
-        self.warehouse, self.now, self.sample = warehouse, now, sample
+        self.warehouse, self.now, self.sample, self.history = warehouse, now, sample, history
 
     def check(self, file: TableFile, rules: Sequence[Rule] | None = None, *, sets_aside: bool = True) -> list[Result]:
         """Raises AssayError where the table's own rows cannot be had."""
         rules = file.rules if rules is None else rules
         with ExitStack() as stack:
-            scope, traits = self._scope(file, stack)
-            scope, strays = _partitioned(scope, traits)
+            scope, traits = self.scope(file, stack)
+            scope, strays = _partitioned(replace(scope, history=self.history), traits)
             verdicts: Verdicts = judge(rules, scope).results if sets_aside else judge_stored(rules, scope)
         return [*summarise(verdicts.items()), *strays]
 
@@ -96,7 +99,18 @@ class Checker:
         places = (None, PUBLISHED, RAW) if len(name) == 1 else (None,)
         return next(filter(None, (find_stored(self.warehouse, name, layer) for layer in places)), None)
 
+    def _traits(self, name: Name, file: TableFile | None, records: Records | None = None) -> Traits:
+        """What one of a table's rule files says of it holds in the others too, as it does between locations."""
+        traits = Traits.of(file, records) if file else Traits()
+        headers = [other.header for other in (file, *self.all_files) if other and folded(other.name) == folded(name)]
+        traits = replace(traits, sensitive=(*traits.sensitive, *(n for header in headers for n in header.sensitive)))
+        if records and records.newest:
+            return traits
+        timezone = next((header.timezone for header in headers if header.timezone), "UTC")
+        return replace(traits, timezone=timezone, partition=next(filter(None, (h.partition for h in headers)), None))
+
     def _source(self, name: Name, file: TableFile | None) -> tuple[Source, Path] | None:
+        file = file if file and file.header.source else self.files.get(folded(name))
         source, given = (file and file.header.source) or Source(), self.data.get(folded(name))
         if given is not None:
             elsewhere = dict.fromkeys(("python", "url_env", "table", "query"))
@@ -105,8 +119,8 @@ class Checker:
 
     def _read(self, scratch: DuckDB, name: Name, file: TableFile | None) -> Relation:
         """Brings a table into the scratch database."""
-        traits, given = Traits.of(file) if file else Traits(), self.data.get(folded(name))
-        table, stored = f"_assay_{'_'.join(folded(name))}", self._stored(name)
+        traits, given = self._traits(name, file), self.data.get(folded(name))
+        table, stored = f"_assay_{'.'.join(folded(name))}", self._stored(name)
         if given is not None and not isinstance(given, str | PathLike):
             read_frame(scratch.connection, given, table)
         elif stored is not None and self.warehouse is not None:
@@ -128,10 +142,10 @@ class Checker:
             return True
         return self._source(name, self.files.get(folded(name))) is not None and self._stored(name) is None
 
-    def _scope(self, file: TableFile, stack: ExitStack) -> tuple[Scope, Traits]:
+    def scope(self, file: TableFile, stack: ExitStack) -> tuple[Scope, Traits]:
         stored = self._stored(file.name)
         records = records_of(self.warehouse, stored) if stored and self.warehouse else Records()
-        traits = Traits.of(file, records)
+        traits = self._traits(file.name, file, records)
         if traits.conflict:
             raise RuleError(traits.conflict)
         engine: Warehouse
@@ -153,15 +167,17 @@ class Checker:
                 raise RuleError(str(error)) from None
             if found is None:
                 raise RuleError(f"The warehouse has no table {'.'.join(name)}.")
-            return guarded(found, other.sensitive if other else [])
+            return guarded(found, self._traits(name, other).sensitive)
 
         def modified(what: str) -> datetime | None:
             given = self.data.get(folded(file.name))
-            if isinstance(given, str | PathLike) and (origin := self._source(file.name, file)):
-                return max(found.modified for found in find_files(*origin))
+            if given is not None and not isinstance(given, str | PathLike):
+                raise RuleError("Data in memory has no modification time; give `freshness` a timestamp column.")
             if what == "table" and stored and self.warehouse:
                 return changed_at(self.warehouse, stored, records)()
-            return file_modified(file)
+            if given is not None and (origin := self._source(file.name, file)):
+                return max(found.modified for found in find_files(*origin))
+            return file_modified(file if file.header.source else self.files.get(folded(file.name), file))
 
         now = self.now or datetime.now(UTC)
         now = now if now.tzinfo else now.replace(tzinfo=traits.zone)
@@ -208,5 +224,7 @@ def check(
     """
     if data is None:
         raise AssayError("There is no data to check: expected a DataFrame, an Arrow table or a path.")
+    if sample is not None and not 0 <= sample <= MAX_SAMPLE:
+        raise AssayError(f"`sample` must be from 0 to {MAX_SAMPLE}.")
     file = table_file_from(rules)
     return Results(Checker([file], {**(tables or {}), ".".join(file.name): data}, now=now, sample=sample).check(file))

@@ -5,17 +5,18 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
-from sqlglot import Dialect
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, WithJsonSchema, model_validator
+from sqlglot import Dialects
 
 from assay import yamlfile
 from assay.checking.scope import Name, folded
 from assay.errors import RuleFileError, did_you_mean
-from assay.fields import Cron, Duration, Names, Strict, Text, as_written, problem_at
+from assay.fields import Cron, Duration, Names, Strict, Text, as_written, listed, problem_at
 from assay.partitions import Partition
 from assay.results import DELIVERY
 from assay.rules import kinds, rule_class
@@ -23,6 +24,9 @@ from assay.rules.base import Rule
 from assay.sources import Source
 from assay.sql.build import TableName, split_name
 from assay.yamlfile import Document
+
+MAX_RULES = 5000
+_NAMES = {"type": ["string", "array"]}
 
 
 def _timezone(name: str) -> str:
@@ -38,7 +42,9 @@ def _timezone(name: str) -> str:
 
 def _dialect(name: str) -> str:
     name = {"postgresql": "postgres"}.get(name.lower(), name.lower())
-    Dialect.get_or_raise(name)
+    known = [dialect.value for dialect in Dialects if dialect.value]
+    if name not in known:
+        raise ValueError(f"'{name}' is not a dialect of SQL, such as postgres or snowflake.{did_you_mean(name, known)}")
     return name
 
 
@@ -57,7 +63,7 @@ class Header(Strict):
     key: Names | None = None
     partition: Partition | None = None
     allow_empty: StrictBool = False
-    sensitive: list[Text] | Text = Field(default_factory=list)
+    sensitive: Annotated[list[Text], BeforeValidator(listed), WithJsonSchema(_NAMES)] = Field(default_factory=list)
     keep_quarantine: Duration | None = None
     rules: list[dict[str, Any]] = Field(default_factory=list)
 
@@ -94,8 +100,7 @@ class TableFile:
 
     @property
     def sensitive(self) -> list[str]:
-        given = self.header.sensitive
-        return [given] if isinstance(given, str) else given
+        return self.header.sensitive
 
     @cached_property
     def parents(self) -> list[Name]:
@@ -132,7 +137,7 @@ def _kind_of(entry: dict[str, Any], document: Document, index: int) -> str:
         return named[0]
     common = {field.alias or name for name, field in Rule.model_fields.items()}
     key = next((key for key in entry if key not in common), "rules")
-    hint = did_you_mean(key, kinds()) or f" The kinds are {', '.join(kinds())}."
+    hint = did_you_mean(str(key), kinds()) or f" The kinds are {', '.join(kinds())}."
     raise document.problem(("rules", index, key), f"not a kind of rule.{hint}")
 
 
@@ -151,6 +156,8 @@ def _build(document: Document, base: Path) -> TableFile:
                 taken = "Assay's own check" if rule.name == DELIVERY else "another rule"
                 raise document.problem(("rules", index, kind), f"{taken} is named '{rule.name}'; set another `name`.")
             rules[rule.name] = rule
+            if len(rules) > MAX_RULES:
+                raise document.problem(("rules", index), f"past the limit of {MAX_RULES:,} rules.")
     return TableFile(header, tuple(rules.values()), document, base)
 
 
@@ -162,7 +169,7 @@ def table_file_from(rules: Any, table: str | None = None) -> TableFile:
     """From what Python callers have: a path, YAML text, a rule file as a dict, or just its list of rules."""
     if isinstance(rules, TableFile):
         return rules
-    if isinstance(rules, Path) or (isinstance(rules, str) and "\n" not in rules and ": " not in rules):
+    if isinstance(rules, PathLike) or (isinstance(rules, str) and "\n" not in rules and ": " not in rules):
         return read_table_file(Path(rules))
     document = yamlfile.parse(rules, "rules") if isinstance(rules, str) else Document("rules", rules)
     if isinstance(document.data, list | tuple):

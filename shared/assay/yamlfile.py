@@ -15,7 +15,8 @@ from assay.fields import WrittenDecimal, WrittenInt
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
-MAX_VALUES = 100_000  # with every alias expanded
+MAX_VALUES = 100_000  # with every alias expanded; long text counts once for each _TEXT_UNIT characters
+_TEXT_UNIT = 40
 
 Place = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
@@ -24,6 +25,14 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,400}")
 _FRACTION = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]{1,3})?")
 _WORDS = {spell(word): value for word, value in (("true", True), ("false", False), ("null", None))
           for spell in (str.lower, str.title, str.upper)} | {"~": None, "": None}  # fmt: skip
+_EXPECTED = {
+    "string_type": "text; quote it if it holds ': ' or starts with a bracket",
+    "int_type": "a whole number",
+    "bool_type": "true or false",
+    "list_type": "a list",
+    "too_short": "at least one entry",
+    "string_too_short": "some text",
+}
 
 
 @dataclass
@@ -65,6 +74,8 @@ def _worded(at: Place, detail: dict[str, Any]) -> tuple[Place, str]:
         return place, f"'{detail['input']}' is not {choices}.{hint}"
     if detail["input"] is None:
         return place, "a value is needed."
+    if kind in _EXPECTED:
+        return place, f"expected {_EXPECTED[kind]}."
     return place, detail["msg"].replace("Input should be", "expected").rstrip(".") + "."
 
 
@@ -77,6 +88,8 @@ def _scalar(event: Any) -> Any:
     number: WrittenInt | WrittenDecimal
     if _INTEGER.fullmatch(text):
         number = WrittenInt(text)
+    elif re.fullmatch(r"0x[0-9a-fA-F]{1,300}|0o[0-7]{1,300}", text):
+        number = WrittenInt(text, 0)
     elif _FRACTION.fullmatch(text):
         number = WrittenDecimal(text)
     else:
@@ -112,10 +125,16 @@ class _Builder:
         elif isinstance(event, events.SequenceStartEvent):
             value = [self.value(item, (*place, index)) for index, item in enumerate(self.members())]
         else:
-            value = _scalar(event)
+            value = _scalar(self.checked(event, place))
         if event.anchor:
             self.anchors[event.anchor] = (value, self.count - before)
         return value
+
+    def checked(self, event: Any, place: Place) -> Any:
+        if re.search("[\x00\ud800-\udfff]", event.value):
+            raise self.document.problem(place[:-1], "an escape here gives NUL or half a character; write it as itself.")
+        self.grow(len(event.value) // _TEXT_UNIT, place)
+        return event
 
     def grow(self, size: int, place: Place) -> None:
         self.count += size
@@ -131,7 +150,7 @@ class _Builder:
         for key in self.members():
             if not isinstance(key, events.ScalarEvent):
                 raise self.document.problem(place, "a key must be plain text; quote a value that holds { or [.")
-            at = (*place, key.value)
+            at = (*place, self.checked(key, (*place, 0)).value)
             self.document.lines[at] = key.start_mark.line + 1
             if key.value in found:
                 raise self.document.problem(at, "this key is given twice.")
@@ -157,6 +176,7 @@ def parse(text: str, origin: str) -> Document:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         hint = " Indent with spaces, not tabs." if "'\\t'" in cause else ""
+        hint += " Put text with backslashes in single quotes." if "escape" in cause else ""
         raise RuleFileError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: not YAML: {cause}.{hint}") from None
     return document
 

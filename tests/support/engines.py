@@ -47,6 +47,10 @@ def failing(result):
     return sorted(row["id"] for row in result.sample)
 
 
+def statuses(results):
+    return " ".join(result.status for result in results)
+
+
 class Engine:
     name = ""
     marks = ()  # pytest marks, for every test on this engine

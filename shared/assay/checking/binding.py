@@ -1,11 +1,11 @@
 """Points users' SQL at the right tables, columns and moment, so that it means the same on every engine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from sqlglot import exp
 
-from assay.checking.scope import Scope, readable
+from assay.checking.scope import Name, Scope, readable
 from assay.columns import find_column, match_name
 from assay.errors import RuleError, did_you_mean
 from assay.sql import build
@@ -91,8 +91,13 @@ def _spell_columns(tree: Sql, scope: Scope, stored: dict[int, exp.Table], relati
 
 
 def relations_in(tree: Sql, scope: Scope) -> list[Relation]:
+    return relations_named(map(table_parts, stored_tables(tree)), scope)
+
+
+def relations_named(names: Iterable[Name], scope: Scope) -> list[Relation]:
+    """The rows under check, and each named table that can be found."""
     found = [scope.rows]
-    for table in stored_tables(tree):
+    for name in names:
         with suppress(RuleError):
-            found += [] if scope.is_own(table_parts(table)) else [scope.find(table_parts(table))]
+            found += [] if scope.is_own(name) else [scope.find(name)]
     return found

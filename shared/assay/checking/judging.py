@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from assay.checking.marking import goes_on, marked
 from assay.checking.planner import Planner
 from assay.checking.scope import Scope
-from assay.errors import DataError, RuleError
+from assay.errors import AssayError, DataError, RuleError, scrub
 from assay.partitions import Key
 from assay.results import Result
 from assay.rules.base import Judge, Rule
@@ -70,17 +70,27 @@ def _isolated(rule: Rule, planner: Planner) -> Judge:
     planned: Judge | RuleError
     try:
         planned = rule.plan(scope, planner)
-    except RuleError as error:
-        planned = error
+    except Exception as error:
+        planned = _as_rule_error(error)
 
     def verdict(key: Key) -> Result:
         try:
             if isinstance(planned, RuleError):
                 raise planned
             return planned(key)
-        except RuleError as error:
+        except Exception as raised:
+            error = _as_rule_error(raised)
             secret = isinstance(error, DataError) and rule.reads_sensitive(scope)
             hidden = "It failed on a value. The engine's message is hidden, since it may quote a sensitive one."
             return rule.result(scope.table, "error", message=hidden if secret else str(error))
 
     return verdict
+
+
+def _as_rule_error(error: Exception) -> RuleError:
+    """A lost warehouse or ledger stops all rules. Whatever else a library raises over one rule stops only that one."""
+    if isinstance(error, RuleError):
+        return error
+    if isinstance(error, AssayError):
+        raise error
+    return DataError(f"This rule could not run: {type(error).__name__}: {scrub(error)}")

@@ -32,10 +32,15 @@ def _marked(scope: Scope, rules: Sequence[RowRule]) -> exp.Query:
         for rule, flag in zip(rules, flags, strict=True)
     ]
     values = [build.named(build.column(alias), name) for name, alias in originals.items()]
-    values.append(
-        build.named(exp.Nullif(this=build.call("concat", *reasons, build.text("")), expression=build.text("")), REASONS)
-    )
+    values.append(build.named(exp.Nullif(this=_joined(reasons), expression=build.text("")), REASONS))
     return build.select(values, source, joins=[join for flag in flags for join in flag.joins])
+
+
+def _joined(texts: Sequence[Sql]) -> Sql:
+    """Postgres allows a function 100 arguments."""
+    if len(texts) > 50:
+        texts = [_joined(texts[start : start + 50]) for start in range(0, len(texts), 50)]
+    return build.call("concat", *texts, build.text(""))
 
 
 def goes_on() -> Sql:

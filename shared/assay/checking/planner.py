@@ -35,7 +35,7 @@ class _Measure:
 class Planner:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        self._measures: dict[tuple[Sql, Sql | None], _Measure] = {}
+        self._measures: dict[tuple[str, str], _Measure] = {}
 
     def count(self, condition: Sql | None = None) -> Answer:
         """How many rows meet a condition."""
@@ -92,7 +92,10 @@ class Planner:
             yield self._key(row), row[len(self.scope.group) :]
 
     def _ask(self, value: Sql, where: Sql | None) -> Answer:
-        measure = self._measures.setdefault((value, where), _Measure(value, where))
+        """Measures are told apart by their text, since trees that differ only in case can compare as equal."""
+        spell = self.scope.warehouse.sql
+        key = spell(value), "" if where is None else spell(where)
+        measure = self._measures.setdefault(key, _Measure(value, where))
 
         def answer(key: Key) -> Any:
             if measure.values is None and measure.error is None:
@@ -106,10 +109,10 @@ class Planner:
 
     def _batches(self) -> Iterator[list[_Measure]]:
         """Measures of the same rows share a scan, except DISTINCT ones, which would make that scan serial."""
-        batches: dict[tuple[Sql | None, Sql | None], list[_Measure]] = defaultdict(list)
-        for measure in self._measures.values():
+        batches: dict[tuple[str, str], list[_Measure]] = defaultdict(list)
+        for (value, where), measure in self._measures.items():
             if measure.values is None and measure.error is None:
-                batches[measure.where, measure.value if measure.value.find(exp.Distinct) else None].append(measure)
+                batches[where, value if measure.value.find(exp.Distinct) else ""].append(measure)
         for batch in batches.values():
             yield from (batch[start : start + _WIDEST] for start in range(0, len(batch), _WIDEST))
 
@@ -119,7 +122,10 @@ class Planner:
         # The closing count makes the engine refuse a value that is no aggregate.
         values = [*scope.group, *(measure.value for measure in batch), build.count_rows()]
         try:
-            rows = dict(self._keyed(build.select(values, scope.source, batch[0].where, group=scope.group)))
+            found = list(self._keyed(build.select(values, scope.source, batch[0].where, group=scope.group)))
+            rows = dict(found)
+            if len(rows) < len(found) or any(len(row) != len(batch) + 1 for row in rows.values()):
+                raise RuleError("This SQL gives several values where one is needed, as COLUMNS and unnest do.")
         except RuleError as error:
             if len(batch) == 1:
                 batch[0].error = error

@@ -1,8 +1,9 @@
 """`assay check`: rule files against data where it is."""
 
 import json
+import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from assay.errors import AssayError, RuleFileError, did_you_mean
+from assay.errors import AssayError, RuleFileError, did_you_mean, scrub
 
 if TYPE_CHECKING:
     from assay.tablefile import TableFile
@@ -43,7 +44,8 @@ def check(
     if not files:
         raise AssayError(f"There are no rule files in {', '.join(map(str, rules))}.")
     given, moment, found = _named_paths(data or [], files), _moment(now), []
-    with open_warehouse(warehouse) if warehouse else nullcontext() as connection:
+    # What users' own functions print must not end up inside the JSON.
+    with open_warehouse(warehouse) if warehouse else nullcontext() as connection, redirect_stdout(sys.stderr):
         for file in files:
             checker = Checker([*_parents_beside(file), *files], given, connection, now=moment, sample=sample)
             try:
@@ -51,7 +53,7 @@ def check(
             except AssayError as error:
                 found += unable(file, file.rules, error)
                 if format != Format.text:
-                    typer.echo(f"assay: {error}", err=True)
+                    typer.echo(f"assay: {scrub(error)}", err=True)
     results = Results(found)
     if format == Format.json:
         print(json.dumps(results.to_dict(), indent=2))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlglot import exp
 
-from assay.checking.scope import Scope
+from assay.checking.scope import Scope, comparable
 from assay.columns import NUMERIC, TEMPORAL, Column
 from assay.sql import build
 from assay.sql.build import Sql
@@ -22,6 +22,16 @@ def lookup(
     return build.left_join(distinct, alias, on), build.is_set(build.column(f"{alias}_found"))
 
 
-def alike(left: Column, right: Column) -> bool:
-    """Whether engines agree on how to compare two columns' values."""
-    return left.type == right.type or any({left.type, right.type} <= set(kinds) for kinds in (NUMERIC, TEMPORAL))
+def paired(left: Column, right: Column) -> tuple[Sql, Sql] | None:
+    """Two columns as values that every engine compares alike; None where there are none.
+
+    Against text, an integer counts as its digits: one stray word makes a file's column of identifiers text.
+    """
+    types = {left.type, right.type}
+    if len(types) == 1 or types <= set(NUMERIC) or types <= set(TEMPORAL):
+        return comparable(left), comparable(right)
+    return as_texts(left, right) if types == {"text", "integer"} else None
+
+
+def as_texts(left: Column, right: Column) -> tuple[Sql, Sql]:
+    return build.cast(build.column(left.name), "text"), build.cast(build.column(right.name), "text")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field, PrivateAttr, StrictBool, ValidationInfo, model_validator
 
-from assay.checking.binding import bind, relations_in
+from assay.checking.binding import bind, relations_named
 from assay.checking.planner import Planner
 from assay.checking.scope import Name, Scope
 from assay.fields import Strict, Text
@@ -115,8 +115,7 @@ class Rule(Strict):
         return not self.per_partition and not any(map(scope.is_own, self.tables()))
 
     def reads_sensitive(self, scope: Scope) -> bool:
-        relations = [scope.rows, *(relation for tree in self.trees() for relation in relations_in(tree, scope))]
-        return any(relation.sensitive for relation in relations)
+        return any(relation.sensitive for relation in relations_named(self.tables(), scope))
 
     def bound(self, expression: str, scope: Scope) -> Sql:
         return bind(parse_expression(expression, self._dialect), self._dialect, scope)

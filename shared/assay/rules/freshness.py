@@ -48,12 +48,17 @@ class Kind(Rule):
     def modified(self) -> str | None:
         return self.freshness.modified if isinstance(self.freshness, Modified) else None
 
+    @property
+    def judges_whole(self) -> bool:
+        """Every partition but the last is old."""
+        return True
+
     def subject(self) -> list[str]:
         return [self.modified or self.freshness]
 
     def _newest(self, scope: Scope, planner: Planner) -> Answer:
         if modified := self.modified:
-            empty = modified == "table" and not scope.warehouse.fetch(scope.rows.select().limit(1)).values
+            empty = bool(scope.rows.columns) and not scope.warehouse.fetch(scope.rows.select().limit(1)).values
             changed = None if empty else scope.modified(modified)
             return lambda _: changed
         column = scope.column(self.freshness)
@@ -65,7 +70,7 @@ class Kind(Rule):
         """Each deadline asks for a change since the deadline before it."""
         if self.deadline is None:
             return None
-        now = scope.now.astimezone(scope.zone) + timedelta(seconds=1)
+        now = (scope.now.astimezone(UTC) + timedelta(seconds=1)).astimezone(scope.zone)
         deadlines = CronSim(self.deadline, now.replace(microsecond=0), reverse=True)
         last, before = next(deadlines), next(deadlines)
         return last if changed <= before else None

@@ -17,4 +17,4 @@ class Kind(SetRule):
         return f"whose {self.in_set} is not one of {self.spelt_values()}"
 
     def condition(self, scope: Scope) -> Sql:
-        return build.negated(self.member(scope, self.in_set))
+        return build.negated(self.member(scope))

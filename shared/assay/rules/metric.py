@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -19,6 +19,8 @@ from assay.sql.build import Sql
 from assay.sql.literals import in_zone, spell
 from assay.sql.parsing import parse_expression
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)  # within one zone Python compares clock times, and an hour can repeat
+
 
 class Kind(Rule, Bounds):
     metric: Expression
@@ -34,7 +36,7 @@ class Kind(Rule, Bounds):
         """Negative, zero or positive, as the value is below, at or above the bound."""
         pair: tuple[Any, Any]
         if isinstance(bound, datetime) and isinstance(value, date):
-            pair = in_zone(value, scope.zone), in_zone(bound, scope.zone)
+            pair = in_zone(value, scope.zone) - _EPOCH, in_zone(bound, scope.zone) - _EPOCH
         elif isinstance(bound, Decimal) and isinstance(value, int | float | Decimal):
             pair = value, float(bound) if isinstance(value, float) else bound
         else:

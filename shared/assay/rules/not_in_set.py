@@ -16,4 +16,4 @@ class Kind(SetRule):
         return f"whose {self.not_in_set} is one of {self.spelt_values()}"
 
     def condition(self, scope: Scope) -> Sql:
-        return self.member(scope, self.not_in_set)
+        return self.member(scope)

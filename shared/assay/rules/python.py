@@ -1,25 +1,34 @@
 """`python`: judges what a function says of the rows as a DataFrame."""
 
-from typing import Any
+import re
+from dataclasses import replace
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator
 
 from assay.checking.planner import Planner
 from assay.checking.privacy import HIDDEN
-from assay.checking.scope import Scope
+from assay.checking.scope import Scope, readable
 from assay.checking.values import as_json
 from assay.errors import AssayError, RuleError, scrub
 from assay.partitions import Key
-from assay.results import Result
+from assay.results import Result, Status
 from assay.rules.base import Judge
 from assay.rules.row import CountingRule
 from assay.sources import import_function
+from assay.warehouse import Relation
+
+
+def _reference(text: str) -> str:
+    if not re.fullmatch(r"[\w.]+:\w+", text):
+        raise ValueError(f"'{text}' is not module:function, such as checks:totals_agree.")
+    return text
 
 
 class Kind(CountingRule):
     per_partition = True
 
-    python: str = Field(pattern=r"^[\w.]+:\w+$")
+    python: Annotated[str, AfterValidator(_reference)]
 
     def subject(self) -> list[str]:
         return [self.python.partition(":")[2]]
@@ -35,7 +44,7 @@ class Kind(CountingRule):
         rows = self.filtered(scope)
 
         def judge(_: Key) -> Result:
-            frame = scope.warehouse.arrow(rows).read_all().to_pandas()
+            frame = _frame(scope, rows)
             try:
                 said = function(frame.copy(deep=False))
             except AssertionError as error:
@@ -50,13 +59,16 @@ class Kind(CountingRule):
     def _understood(self, said: Any, frame: Any, scope: Scope) -> Result:
         import pandas as pd
 
-        if isinstance(said, pd.Series) and pd.api.types.is_bool_dtype(said) and len(said) == len(frame):
-            said = frame[~said.fillna(True).to_numpy(dtype=bool)]
+        if isinstance(said, pd.Series) and len(said) == len(frame) and _holds_truths(said):
+            reordered = said.index.sort_values().equals(frame.index)
+            passes = (said.sort_index() if reordered else said).astype("boolean").fillna(True)
+            said = frame[~passes.to_numpy(dtype=bool)]
         if isinstance(said, pd.DataFrame):
             head = said.head(self.sample_size(scope)).astype(object)
-            safe = set(scope.rows.names) - scope.rows.sensitive if scope.rows.sensitive else set(head.columns)
+            if scope.rows.sensitive:  # a column that the function made may have a value for its name
+                head = head.loc[:, [name in scope.rows.names for name in head.columns]]
             sample = [
-                {str(name): as_json(cell) if name in safe else HIDDEN for name, cell in row.items()}
+                {str(name): as_json(cell) if scope.shows(name) else HIDDEN for name, cell in row.items()}
                 for row in head.where(head.notna(), None).to_dict("records")
             ]
             return self.verdict(scope, len(said), len(frame), sample=sample)
@@ -68,5 +80,24 @@ class Kind(CountingRule):
             )
         if scope.rows.sensitive or not message:
             message = None if passed else f"{self.python} rejected the rows."
-        status = "pass" if passed else "warn" if self.warn_above and not self.fail_above else "fail"
-        return self.result(scope.table, status, checked_rows=len(frame), message=as_json(message))  # type: ignore[arg-type]
+        status: Status = "pass" if passed else "warn" if self.warn_above and not self.fail_above else "fail"
+        return self.result(scope.table, status, checked_rows=len(frame), message=as_json(message))
+
+
+def _frame(scope: Scope, rows: Relation) -> Any:
+    """Integers with gaps stay integers, where pandas would round them to floats."""
+    import pandas as pd
+    import pyarrow as pa
+
+    table = scope.warehouse.arrow(replace(rows, source=readable(scope.warehouse, rows))).read_all()
+    frame = table.to_pandas()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_signed_integer(column.type) and column.null_count:
+            frame[name] = column.to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+    return frame
+
+
+def _holds_truths(series: Any) -> bool:
+    import pandas as pd
+
+    return pd.api.types.infer_dtype(series.dropna()) in ("boolean", "empty")

@@ -5,13 +5,13 @@ from dataclasses import replace
 from sqlglot import exp
 
 from assay.checking.planner import Planner
-from assay.checking.scope import Name, Scope, comparable
+from assay.checking.scope import Name, Scope
 from assay.columns import Column, match_name
 from assay.errors import RuleError
 from assay.fields import Names
 from assay.partitions import Key
 from assay.results import Result
-from assay.rules._keys import alike
+from assay.rules._keys import as_texts, paired
 from assay.rules.base import Judge
 from assay.rules.row import CountingRule
 from assay.sql import build
@@ -54,11 +54,10 @@ class Kind(CountingRule):
         here: list[Sql] = []
         there: list[Sql] = []
         for own, theirs in pairs:
-            values = [comparable(own), comparable(theirs)]
-            if not alike(own, theirs):
+            if (values := paired(own, theirs)) is None:
                 if scope.has_values(theirs, other.rows):
                     scope.unsuited(own, f"and {self.reconcile}.{theirs.name} holds {theirs.type}; give them one type")
-                values = [build.cast(value, "text") for value in values]
+                values = as_texts(own, theirs)
             here.append(build.named(values[0], own.name))
             there.append(build.named(values[1], own.name))
         sides = [

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, WithJsonSchema, model_validator
 
-from assay.checking.scope import Name, Scope, comparable, readable
+from assay.checking.scope import Name, Scope, readable
 from assay.columns import find_column
 from assay.fields import Names, Strict, listed, problem_at
-from assay.rules._keys import alike, lookup
+from assay.rules._keys import lookup, paired
 from assay.rules.row import Flag, RowRule
 from assay.sql import build
 from assay.sql.build import Sql, TableName
@@ -37,7 +37,7 @@ class Kind(RowRule):
     @model_validator(mode="after")
     def _as_many_columns(self) -> Self:
         if len(self.references) != len(self.to.columns):
-            raise problem_at("to", f"{len(self.references)} columns cannot refer to {len(self.to.columns)}.")
+            raise problem_at("to", f"name as many columns here as in `references`, which has {len(self.references)}.")
         return self
 
     def subject(self) -> list[str]:
@@ -57,13 +57,14 @@ class Kind(RowRule):
         parent = scope.find(name) if not scope.is_own(name) else scope.everything if self.across(scope) else scope.rows
         ours = [scope.column(column) for column in self.references]
         theirs = [find_column(column, parent.columns, self.to.table) for column in self.to.columns]
-        key = [comparable(column) for column in ours]
-        complete = build.all_of(*map(build.is_set, key))
+        complete = build.all_of(*(build.is_set(build.column(column.name)) for column in ours))
+        pairs = []
         for own, other in zip(ours, theirs, strict=True):
-            if not alike(own, other):
+            if (pair := paired(own, other)) is None:
                 if not scope.has_values(other, parent):
                     return complete
                 return scope.unsuited(own, f"and {self.to.table}.{other.name} holds {other.type}; give them one type")
-        keys = build.select(map(comparable, theirs), readable(scope.warehouse, parent))
-        join, found = lookup(scope, key, keys, self.join_alias(), nulls_match=False)
+            pairs.append(pair)
+        keys = build.select([value for _, value in pairs], readable(scope.warehouse, parent))
+        join, found = lookup(scope, [value for value, _ in pairs], keys, self.join_alias(), nulls_match=False)
         return Flag(build.all_of(complete, build.negated(found)), (join,))

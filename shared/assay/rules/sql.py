@@ -34,7 +34,10 @@ class Kind(RowRule):
         yield parse_query(self.sql, self._dialect)
 
     def _query(self, scope: Scope) -> exp.Query:
-        query = bind(parse_query(self.sql, self._dialect), self._dialect, scope, own=self.filtered(scope))
+        written = parse_query(self.sql, self._dialect)
+        if written.find(exp.Pivot) and self.reads_sensitive(scope):
+            raise RuleError("PIVOT turns values into column names, so it cannot read a table with sensitive columns.")
+        query = bind(written, self._dialect, scope, own=self.filtered(scope))
         assert isinstance(query, exp.Query)
         return query
 

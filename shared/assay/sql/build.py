@@ -135,6 +135,10 @@ def number(value: int) -> Sql:
     return exp.Literal.number(value)
 
 
+def is_nonzero_number(value: Sql) -> bool:
+    return value.is_number and bool(value.to_py())
+
+
 def moment(value: date) -> Sql:
     if not isinstance(value, datetime):
         return cast(text(value.isoformat()), "date")

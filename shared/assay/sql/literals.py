@@ -13,9 +13,10 @@ from sqlglot import exp
 
 from assay.columns import NUMERIC, TEMPORAL, Column
 from assay.errors import RuleError
-from assay.fields import as_written
+from assay.fields import WrittenInt, as_written
 from assay.sql import build
 from assay.sql.build import Sql
+from assay.sql.kinds import is_single
 
 _EXACT = Context(prec=2000)
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
@@ -23,7 +24,7 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(
 
 def as_number(value: Any) -> Decimal | None:
     with suppress(InvalidOperation):
-        number = Decimal(str(as_written(value)))
+        number = Decimal(value if isinstance(value, WrittenInt) else str(as_written(value)))
         if number.is_finite() and abs(number.adjusted()) < 400:
             return number
     return None
@@ -83,8 +84,7 @@ def _on_scale(value: Decimal, column: Column, rounding: str) -> Decimal:
 
 def _number_for(value: Decimal, column: Column) -> Sql:
     if column.type == "float":
-        single = column.native.lower() in ("float", "real", "float4")
-        return build.cast(build.text(str(value)), "float" if single and abs(value) < 3e38 else "double")
+        return build.cast(build.text(str(value)), "float" if is_single(column) and abs(value) < 3e38 else "double")
     whole = value == value.to_integral_value()
     return exp.Literal(this=str(int(value)) if whole else spell(value), is_string=False)
 

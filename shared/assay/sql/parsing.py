@@ -1,6 +1,7 @@
 """Reads the SQL in rule files, and refuses all but one read-only query or one expression."""
 
 import logging
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -12,7 +13,10 @@ from assay.sql.build import Sql
 
 _WRITING = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock, exp.Drop, exp.Alter, exp.Set, exp.Pragma)
 # Functions whose effect a read-only transaction does not prevent or undo.
-_EFFECTS = ("nextval", "setval", "set_config", "pg_terminate_", "pg_cancel_", "pg_advisory_", "dblink", "lo_export")
+_EFFECTS = re.compile(
+    r"nextval|setval|set_config|dblink.*|lo_(ex|im)port|query_to_xml.*|(force_)?checkpoint|(en|dis)able_(logging|profiling)"
+    r"|pg_(terminate|cancel|advisory|try_advisory|reload|rotate|create|drop|switch|logical|stat_reset|promote).*"
+)
 
 
 def _one_statement(text: str, dialect: str) -> Sql:
@@ -27,18 +31,29 @@ def _one_statement(text: str, dialect: str) -> Sql:
         raise ValueError("this is not valid SQL: is a quote left open?") from None
     except RecursionError:
         raise ValueError("this SQL is nested too deeply.") from None
+    except (AttributeError, IndexError, KeyError, TypeError):  # the parser meeting a function's wrong arguments
+        raise ValueError("this is not valid SQL: check each function's arguments.") from None
     finally:
         log.disabled = was_disabled
     if len(statements) != 1:
         raise ValueError(f"expected one read-only statement, found {len(statements)}.")
     for node in statements[0].walk():
         node.comments = None
-        has_effect = isinstance(node, exp.Anonymous) and node.name.lower().startswith(_EFFECTS)
+        has_effect = isinstance(node, exp.Anonymous) and _EFFECTS.fullmatch(node.name.lower())
         if has_effect or isinstance(node, _WRITING):
             raise ValueError("this SQL is not read-only.")
         if isinstance(node, exp.Placeholder | exp.Parameter):
             raise ValueError("this SQL has a parameter, and nothing gives it a value.")
-    return statements[0]
+    return _with_searching_tilde(statements[0]) if dialect == "duckdb" else statements[0]
+
+
+def _with_searching_tilde(tree: Sql) -> Sql:
+    """DuckDB's `~` searches, where sqlglot reads it as regexp_full_match. Only a call has a place in the text."""
+    holder = exp.Paren(this=tree)
+    for node in reversed(list(holder.find_all(exp.RegexpFullMatch))):
+        if "start" not in node.meta:
+            node.replace(exp.RegexpLike(this=node.this, expression=node.expression))
+    return holder.this.pop()
 
 
 @lru_cache(maxsize=4096)

@@ -56,6 +56,16 @@ def check_pattern(pattern: str) -> str:
     return pattern
 
 
+def finds_one_way(pattern: str) -> bool:
+    """Whether the first match is also the longest, and never empty: a plain sequence with one greedy repeat at most."""
+    tokens = [(token.lastgroup, token[0]) for token in _TOKEN.finditer(pattern)]
+    loose = [text for kind, text in tokens if kind == "repeat" and not re.fullmatch(r"\{\d+\}", text)]
+    if any(kind in ("bar", "close") for kind, _ in tokens) or len(loose) > 1:
+        return False
+    lazy = any(len(text) > 1 and text.endswith("?") for text in loose)
+    return not lazy and not _compiled("".join(text for kind, text in tokens if kind != "anchor")).fullmatch("")
+
+
 @cache
 def _alphabet(last: int) -> bytes:
     return "".join(map(chr, [*range(1, min(last + 1, 0xD800)), *range(0xE000, last + 1)])).encode()

@@ -130,6 +130,8 @@ class Engine(Store):
         except (duckdb.FatalException, duckdb.ConnectionException) as error:
             raise WarehouseError(f"DuckDB failed: {error}") from None
         except duckdb.Error as error:
+            if "transaction is aborted" in str(error):
+                raise QueryError("An earlier error aborted this connection's transaction; roll it back.") from None
             about_sql = isinstance(error, duckdb.BinderException | duckdb.CatalogException | duckdb.ParserException)
             cause = re.split(r"\n\s*(?:\n|Candidate functions)", str(error))[0]
             raise (QueryError if about_sql else DataError)(" ".join(cause.split())) from None
@@ -188,13 +190,30 @@ class Engine(Store):
     @contextmanager
     def snapshot(self, timezone: str, *, write: bool = False, pin: exp.Table | None = None) -> Iterator[None]:
         """The file's lock already keeps writers out. A transaction would let one rule's error abort the rest."""
-        before = self.fetch(build.select([build.call("current_setting", build.text("TimeZone"))])).values[0][0]
-        self.set_timezone(timezone)
+        with ExitStack() as stack:
+            stack.enter_context(self._setting("SESSION", "TimeZone", timezone))
+            if self._in_transaction():  # its owner's, which a misspelt name in a rule must not abort
+                policy = "current_transaction_invalidation_policy"
+                stack.enter_context(self._setting("", policy, "SYNTACTIC_ERRORS_DO_NOT_INVALIDATE"))
+            yield
+
+    def _in_transaction(self) -> bool:
+        query = build.select([build.call("current_transaction_id")])
+        return self.fetch(query).values == self.fetch(query).values
+
+    @contextmanager
+    def _setting(self, reach: str, name: str, value: str) -> Iterator[None]:
+        def change(to: str) -> None:
+            with self._guarded():
+                self.connection.execute(f"SET {reach} {name} = {self.sql(build.text(to))}")
+
+        before = self.fetch(build.select([build.call("current_setting", build.text(name))])).values[0][0]
+        change(value)
         try:
             yield
         finally:
             with suppress(QueryError):
-                self.set_timezone(before)
+                change(before)
 
     def full_match(self, value: Sql, pattern: str) -> Sql:
         return build.call("regexp_full_match", value, build.text(pattern))
@@ -202,7 +221,11 @@ class Engine(Store):
     def adapt(self, tree: Sql, dialect: str) -> Sql:
         """0 / 0 is NaN, which is greater than every number unless it is read as missing."""
         for division in reversed(list(tree.find_all(exp.Div))):
-            if dialect == "duckdb" and not division.expression.is_number and not division.find(exp.Interval):
+            if division.find(exp.Interval):
+                continue
+            if division.args.get("typed"):  # in its dialect integers divide to an integer, as they do with // here
+                division.replace(exp.IntDiv(this=division.this, expression=division.expression))
+            elif dialect == "duckdb" and not build.is_nonzero_number(division.expression):
                 division.replace(exp.Nullif(this=division.copy(), expression=build.cast(build.text("NaN"), "double")))
         return tree
 

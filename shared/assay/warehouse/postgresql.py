@@ -16,7 +16,7 @@ from assay.errors import AssayError, DataError, QueryError, WarehouseError, scru
 from assay.settings import duration_setting
 from assay.sql import build
 from assay.sql.build import Sql
-from assay.warehouse import _postgres_sql
+from assay.warehouse import _postgres_cursor, _postgres_sql
 from assay.warehouse.base import Relation, Rows, Store
 
 if TYPE_CHECKING:
@@ -107,11 +107,7 @@ class Engine(Store):
 
     def _run(self, statement: str, **parameters: Any) -> Any:
         with self._guarded():
-            cursor = self.connection.cursor()
-            if isinstance(cursor, psycopg.Cursor):
-                cursor.row_factory = psycopg.rows.tuple_row
-            cursor.execute(statement, parameters or None)
-            return cursor
+            return _postgres_cursor.execute(self.connection, statement, parameters or None)
 
     def _configure(self, *, local: bool, **more: str) -> None:
         settings = {
@@ -119,6 +115,7 @@ class Engine(Store):
             "lock_timeout": str(max(1, int(duration_setting("ASSAY_LOCK_TIMEOUT", "10m").total_seconds() * 1000))),
             "standard_conforming_strings": "on",  # literals are written on this understanding
             "DateStyle": "ISO, YMD",
+            "extra_float_digits": "3",  # below 1, floats would be read rounded
             **more,
         }
         self._run("; ".join(f"SET {'LOCAL ' * local}{k} = {self.sql(build.text(v))}" for k, v in settings.items()))
@@ -174,16 +171,30 @@ class Engine(Store):
 
     def stream(self, query: exp.Query) -> Iterator[Sequence[tuple[Any, ...]]]:
         with self._block(keep=False), self._guarded():
+            self._run("SET LOCAL transaction_read_only = on")
             self._run(f"DECLARE assay_rows NO SCROLL CURSOR FOR {self.sql(query)}")
             yield from iter(lambda: self._run("FETCH 10000 FROM assay_rows").fetchall(), [])
 
     @contextmanager
     def snapshot(self, timezone: str, *, write: bool = False, pin: exp.Table | None = None) -> Iterator[None]:
-        with self._block(keep=write, begin="BEGIN ISOLATION LEVEL REPEATABLE READ"):
+        with self._repeatable(), self._block(keep=write, begin="BEGIN ISOLATION LEVEL REPEATABLE READ"):
             self._configure(local=True, TimeZone=timezone)
             if pin is not None:  # before the first query: a table rewritten after a snapshot began reads as empty
                 self._run(f"LOCK TABLE {self.sql(pin)} IN ACCESS SHARE MODE")
             yield
+
+    @contextmanager
+    def _repeatable(self) -> Iterator[None]:
+        """A borrowed connection that opens transactions by itself must be told first what kind this one is."""
+        if self.connection.autocommit or self.connection.info.transaction_status != _IDLE:
+            yield
+            return
+        try:
+            self._run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield
+        finally:
+            if not self.connection.closed:
+                self.connection.rollback()
 
     def full_match(self, value: Sql, pattern: str) -> Sql:
         return _postgres_sql.matches(value, pattern, whole=True)
