@@ -23,7 +23,7 @@ from assay.rules import kinds, rule_class
 from assay.rules.base import Rule
 from assay.sources import Source
 from assay.sql.build import TableName, split_name
-from assay.yamlfile import Document
+from assay.yamlfile import Document, Place
 
 MAX_RULES = 5000
 _NAMES = {"type": ["string", "array"]}
@@ -141,6 +141,15 @@ def _kind_of(entry: dict[str, Any], document: Document, index: int) -> str:
     raise document.problem(("rules", index, key), f"not a kind of rule.{hint}")
 
 
+def _refuse_blanks(entry: dict[str, Any], document: Document, place: Place) -> None:
+    """A key whose value was forgotten, such as `max:`, would silently loosen its rule. Python callers may pass None."""
+    for key, value in entry.items() if document.lines else ():
+        if value is None and key != "description":
+            raise document.problem((*place, key), "a value is needed.")
+        if isinstance(value, dict):
+            _refuse_blanks(value, document, (*place, key))
+
+
 def _build(document: Document, base: Path) -> TableFile:
     if not isinstance(document.data, dict):
         raise document.problem((), "expected keys with values, starting with `table: NAME`.")
@@ -149,6 +158,7 @@ def _build(document: Document, base: Path) -> TableFile:
     rules: dict[str, Rule] = {}
     for index, written in enumerate(header.rules):
         kind = _kind_of(written, document, index)
+        _refuse_blanks(written, document, ("rules", index))
         for entry in rule_class(kind).entries(written):
             with document.explaining("rules", index):
                 rule = rule_class(kind).model_validate(entry, context={"dialect": header.dialect, "base": base})

@@ -33,6 +33,10 @@ class _Range(Strict):
             return f"at most {spell(self.max)}" if self.min is None else f"at least {spell(self.min)}"
         return f"exactly {spell(self.min)}" if self.min == self.max else f"from {spell(self.min)} to {spell(self.max)}"
 
+    def spelt_outside(self, below: str, above: str) -> str:
+        sides = ((below, self.min), (above, self.max))
+        return " or ".join(f"{words} {spell(bound)}" for words, bound in sides if bound is not None)
+
 
 class Bounds(_Range):
     min: Bound | None = None

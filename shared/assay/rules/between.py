@@ -1,5 +1,7 @@
 """`between`: a row fails when its number, date or timestamp is outside the inclusive bounds."""
 
+from datetime import datetime
+
 from assay.checking.scope import Scope
 from assay.fields import Text
 from assay.rules._bounds import Bounds
@@ -16,7 +18,8 @@ class Kind(RowRule, Bounds):
         return [self.between]
 
     def problem(self) -> str:
-        return f"whose {self.between} is not {self.spelt_bounds()}"
+        words = ("before", "after") if isinstance(self.min or self.max, datetime) else ("below", "above")
+        return f"whose {self.between} is {self.spelt_outside(*words)}"
 
     def condition(self, scope: Scope) -> Sql:
         column, outside = scope.column(self.between), []

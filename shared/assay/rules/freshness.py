@@ -28,7 +28,11 @@ def _subject(value: Any) -> str | Modified:
     return as_written(value) if isinstance(as_written(value), str) else Modified.model_validate(value)
 
 
-_SUBJECT = {"type": ["string", "object"], "properties": {"modified": {"enum": ["file", "table"]}}}
+_SUBJECT = {
+    "type": ["string", "object"],
+    "properties": {"modified": {"enum": ["file", "table"]}},
+    "additionalProperties": False,
+}
 
 
 class Kind(Rule):

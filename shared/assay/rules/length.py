@@ -16,7 +16,7 @@ class Kind(RowRule, Counts):
         return [self.length]
 
     def problem(self) -> str:
-        return f"whose {self.length} is not {self.spelt_bounds()} characters long"
+        return f"whose {self.length} has {self.spelt_outside('fewer than', 'more than')} characters"
 
     def _outside(self, text: Sql) -> Sql:
         length = build.call("length", text)

@@ -28,11 +28,18 @@ def _parent(value: Any) -> Any:
     return {"table": table, "columns": [name[-1] for name in names]}
 
 
+_PARENT = {
+    "type": ["string", "array", "object"],
+    "properties": {"table": {"type": "string"}, "columns": {"type": ["string", "array"]}},
+    "additionalProperties": False,
+}
+
+
 class Kind(RowRule):
     compares_rows = True
 
     references: Names
-    to: Annotated[Parent, BeforeValidator(_parent), WithJsonSchema({"type": ["string", "array", "object"]})]
+    to: Annotated[Parent, BeforeValidator(_parent), WithJsonSchema(_PARENT)]
 
     @model_validator(mode="after")
     def _as_many_columns(self) -> Self:
