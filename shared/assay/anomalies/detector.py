@@ -8,9 +8,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from statistics import median
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from assay.anomalies.forecast import FEWEST_MISSES, Forecaster, Reading, Shift, root, spread
+from assay.anomalies.forecast import Forecaster, Reading, Shift, root
 from assay.anomalies.rhythms import Rhythm
 
 # `warned` went through with a warning, and `accepted` is someone's word. Failed and blocked values are never shown.
@@ -53,12 +53,6 @@ class Band:
         return replace(self.around(shift.of(self.centre)), reach=self.reach * scale)
 
 
-class _Judged(NamedTuple):
-    reading: Reading
-    band: Band
-    warned: bool
-
-
 class Detector:
     def __init__(self, rhythm: Rhythm, deviations: float, tolerance: float) -> None:
         self.rhythm, self.deviations, self.tolerance = rhythm, deviations, tolerance
@@ -69,8 +63,11 @@ class Detector:
         self._forget()
 
     def _forget(self) -> None:
-        self._forecasters = [Forecaster(method, self.rhythm.memory) for method in self.rhythm.methods]
-        self._recent: deque[_Judged] = deque(maxlen=4 * self.rhythm.shift[1])
+        rhythm = self.rhythm
+        self._forecasters = [Forecaster(method, rhythm.memory, rhythm.by_hour) for method in rhythm.methods]
+        self._seasonal_until = 0  # so many values learnt
+        # Each value, with the band that it missed if it warned.
+        self._recent: deque[tuple[Reading, Band | None]] = deque(maxlen=4 * self.rhythm.shift[1])
         self._warned_at: dict[Hashable, list[Reading]] = defaultdict(list)  # by point of the season
         self._accepted_at: dict[Hashable, Reading] = {}
         self._offer: tuple[Reading, Shift] | None = None  # an accepted level that no later value has yet confirmed
@@ -83,22 +80,20 @@ class Detector:
         bands = [band for band in (usual, self._offered(usual), self._offered_here(reading, usual)) if band]
         return min(bands, key=lambda band: (not band.holds(reading.value), abs(band.centre - reading.value)))
 
-    def observe(self, reading: Reading, standing: Standing, known: Band | None = None) -> None:
-        """`known` is what `band_for` has just said, which saves working it out again."""
-        plain = known and not self._offer and not self._accepted_at
-        usual = known if plain else self._usual(reading)
-        if usual is None:
-            if standing != "warned":
-                self._learn(reading)
-        elif standing == "warned":
-            self._warned(reading, usual)
-        elif standing == "accepted" and not self._expected(reading):
+    def observe(self, reading: Reading, standing: Standing) -> None:
+        is_routine = standing == "normal" and not self._offer and not self._accepted_at
+        usual = None if is_routine else self._usual(reading)
+        if standing == "warned":
+            if usual:
+                self._warned(reading, usual)
+        elif usual and standing == "accepted" and not self._expected(reading):
             self._offer = reading, usual.shift_to(reading.value)
             self._accepted_at[self._point(reading)] = reading
         else:
-            self._follow_offers(reading, usual)
+            if usual:
+                self._follow_offers(reading, usual)
             self._learn(reading)
-            self._recent.append(_Judged(reading, usual, warned=False))
+            self._recent.append((reading, None))
 
     def _expected(self, reading: Reading) -> bool:
         band = self.band_for(reading)
@@ -115,13 +110,8 @@ class Detector:
         ready = [each for each in self._forecasters if each.is_ready(reading.time)]
         if not ready:
             return None
-        best = min(ready, key=lambda each: sum(each.misses[rooted]) / len(each.hours))
-        misses = best.misses[rooted]
-        noise = spread(misses)
-        if rhythm.by_hour:
-            hour = reading.time.hour
-            alike = [miss for miss, at in zip(misses, best.hours, strict=True) if at == hour]
-            noise = max(noise, spread(alike)) if len(alike) >= FEWEST_MISSES else noise
+        best = ready[-1] if self.learnt < self._seasonal_until else min(ready, key=lambda each: each.mean_miss(rooted))
+        noise = best.deviation(rooted, reading.time)
         # A trend is not followed far past the last good value, or the band would drift onto a bad one.
         centre = best.forecast(min(reading.step, self._last_step + rhythm.shift[1]), reading.time)
         return Band(max(centre, 0.0) if rooted else centre, self.deviations * noise, rooted, self.tolerance)
@@ -151,7 +141,7 @@ class Detector:
         elif self._offer and as_offered:
             self._move(self._offer[1], [self._offer[0]])
         elif accepted and here and here.holds(reading.value):
-            self._forecasters[-1].replace([accepted])
+            self._move_point([accepted])
 
     def _move(self, shift: Shift, readings: Sequence[Reading]) -> None:
         for forecaster in self._forecasters:
@@ -164,10 +154,16 @@ class Detector:
         self._warned_at.clear()
         self._accepted_at.clear()
 
+    def _move_point(self, readings: Sequence[Reading]) -> None:
+        """The forecasters that ignore the season never saw these values, so their record flatters them for a while."""
+        self._forecasters[-1].replace(readings)
+        self._seasonal_until = self.learnt + self.rhythm.memory
+        self._warned_at.pop(self._point(readings[0]), None)
+
     def _warned(self, reading: Reading, usual: Band) -> None:
         if reading.value == 0:  # a feed that has died is no new level
             return
-        self._recent.append(_Judged(reading, usual, warned=True))
+        self._recent.append((reading, usual))
         self._warned_at[self._point(reading)].append(reading)
         if not self._shift_level() and not self._start_afresh():
             self._shift_point(reading, usual)
@@ -175,12 +171,12 @@ class Detector:
     def _shift_level(self) -> bool:
         """Where most recent values warned, and one shift explains them."""
         needed, among = self.rhythm.shift
-        warned = [each for each in list(self._recent)[-among:] if each.warned]
+        warned = [(reading, band) for reading, band in list(self._recent)[-among:] if band]
         if len(warned) < needed:
             return False
-        shifts = sorted(each.band.shift_to(each.reading.value) for each in warned)
+        shifts = sorted(band.shift_to(reading.value) for reading, band in warned)
         shift = shifts[len(shifts) // 2]
-        explained = [each.reading for each in warned if each.band.moved(shift).holds(each.reading.value)]
+        explained = [reading for reading, band in warned if band.moved(shift).holds(reading.value)]
         if len(explained) >= needed:
             self._move(shift, explained)
         return len(explained) >= needed
@@ -188,11 +184,11 @@ class Detector:
     def _start_afresh(self) -> bool:
         """Where half the values have warned for four times as long, the series has a new shape."""
         recent = list(self._recent)
-        if len(recent) != self._recent.maxlen or 2 * sum(each.warned for each in recent) < len(recent):
+        if len(recent) != self._recent.maxlen or 2 * sum(band is not None for _, band in recent) < len(recent):
             return False
         self._forget()
-        for each in recent:
-            self._learn(each.reading)
+        for reading, _ in recent:
+            self._learn(reading)
         return True
 
     def _shift_point(self, reading: Reading, usual: Band) -> None:
@@ -201,5 +197,4 @@ class Detector:
         if self.rhythm.seasonal and len(run) == _SEASONS_TO_SHIFT:
             band = usual.around(median(each.value for each in run))
             if all(band.holds(each.value) for each in run):
-                self._forecasters[-1].replace(run)
-                del self._warned_at[self._point(reading)]
+                self._move_point(run)

@@ -82,7 +82,7 @@ class _Follower:
             verdict = Verdict(not band.holds(reading.value), band.bounds)
         self.failing = verdict.unusual and not self.only_warns
         if not self.failing:
-            self.detector.observe(reading, "accepted" if accepted else "warned" if verdict.unusual else "normal", band)
+            self.detector.observe(reading, "accepted" if accepted else "warned" if verdict.unusual else "normal")
         return verdict
 
     def _too_short(self) -> str:
@@ -120,9 +120,7 @@ def judge_partitions(
     follower, verdicts = _Follower(rhythm, settings), {}
     for key in sorted({*recorded, *values}):
         time, point = calendar.start_of(key).astimezone(calendar.zone), recorded.get(key)
-        step = (
-            (time - calendar.first.astimezone(calendar.zone)) / gap if gap > _GAPS["hour"] else time.timestamp() / 3600
-        )
+        step = time.timestamp() / gap.total_seconds()
         if key in values:
             accepted = point is not None and point.accepted and _same(point, values[key])
             verdicts[key] = follower.judge(Reading(step, time, values[key]), accepted=accepted)
@@ -159,8 +157,8 @@ def judge_table(
     """A table without partitions, against its earlier loads."""
     points = sorted(_enough(past, None, HOURLY.lookback, lambda found: _normal(_loads(found))), key=lambda p: p.at)
     looks = [point for point in points if version is not None and point.version == version]
-    earlier = [point for point in points if version is None or point.version != version]
-    now = max([now, *(point.at for point in earlier[-1:])])
+    now = looks[-1].at if looks else max([now, *(point.at for point in points[-1:])])  # a rerun keeps its weekday
+    earlier = [point for point in points if point.at <= now and point not in looks]
     tested = Point(now, None, version, value, "pass", True, any(p.accepted and _same(p, value) for p in looks))
     *loads, tested = _loads([*earlier, tested])
     gaps = [after.at - before.at for before, after in pairwise([*loads, tested])]

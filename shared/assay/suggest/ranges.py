@@ -72,7 +72,7 @@ def _scale(facts: Facts, low: Decimal, high: Decimal) -> Iterator[Proposal]:
         return
     can_shrink = facts.type != "integer" or size >= _UNIT_SLIP / 10
     if size * _UNIT_SLIP / 10 < max(high, -low) or (can_shrink and size / _UNIT_SLIP >= low):
-        rule = {"metric": f"avg(abs({build.column(facts.name).sql('duckdb')}))", "name": f"scale_of_{facts.name}"}
+        rule = {"metric": f"avg(abs({build.column(facts.name).sql('duckdb')}))", "name": f"scale_of_{facts.name[:150]}"}
         bounds = {"min": _rounded(size / _DRIFT, up=False), "max": _rounded(size * _DRIFT, up=True)}
         yield Proposal(rule | bounds, f"The mean size is {_shown(size)}. This stops a change of unit.")
 
