@@ -46,6 +46,8 @@ def emulator():
             stack.enter_context(fakesnow.patch())
         zones = _with_time_zones(fakesnow.transforms.alter_session)
         stack.enter_context(mock.patch("fakesnow.transforms.alter_session", zones))
+        # It would also add up every column as floats, and skip text that is no number, where Snowflake does neither.
+        stack.enter_context(mock.patch("fakesnow.transforms.numeric_agg_implicit_cast", lambda node: node))
         yield
 
 
@@ -72,8 +74,10 @@ class Account:
     def put(self, schema, name, table):
         """Every name is quoted, and so keeps its case."""
         types = {"timestamp": "timestamp_ntz", "timestamptz": "timestamp_tz", "time64[us]": "time", "float": "double"}
-        rows = select_of(table, types=types, text=lambda word: exp.convert(word).sql("snowflake"), from_hex="to_binary")
-        self.run(f"create or replace table {schema}.{quoted(name)} as {rows}")
+        rows = select_of(
+            table, types=types, text=lambda word: exp.convert(word).sql("snowflake"), from_hex="hex_decode_binary"
+        )
+        self.run(f"create or replace table {schema}.{quoted(name)} as select * from ({rows})")
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import re
 import string
+from typing import ClassVar
 
 from sqlglot import exp
 
@@ -10,6 +11,7 @@ from assay.sql import build
 from assay.sql.build import Sql, call
 from assay.sql.regex import Flavour, translate
 from assay.warehouse import _rewrites
+from assay.warehouse._meaning import Meaning
 from assay.warehouse._rewrites import double, non_zero, type_of
 
 # Every literal character is written as <hex> first, so that what remains is syntax and can be replaced as text.
@@ -24,7 +26,7 @@ def _character(mark: re.Match[str]) -> str:
     return f"\\{character}" if character in string.punctuation and character not in "_<>`'" else character
 
 
-def posix(pattern: str, *, whole: bool) -> str:
+def posix(pattern: str) -> str:
     """An RE2 pattern in the POSIX syntax that Snowflake documents: no flags, lazy repeats or (?: groups."""
     marked = translate(pattern, _MARKED, whole=False)
     for boundary in (r"\b", r"\B"):
@@ -32,23 +34,7 @@ def posix(pattern: str, *, whole: bool) -> str:
     marked = marked.replace("(?!a)a", "a^").replace("(?:", "(").replace(r"\A", "^")
     if "(?" in marked:
         raise RuleError(f"Snowflake cannot run '{pattern}': write \\n in place of ^ and $ under the flag m.")
-    plain = re.sub("<([0-9A-F]+)>", _character, marked)
-    return plain if whole else f".*{plain}.*"
-
-
-def matches(value: Sql, pattern: str, *, whole: bool) -> Sql:
-    """REGEXP_LIKE always matches the whole value."""
-    return call("REGEXP_LIKE", value, build.text(posix(pattern, whole=whole)), build.text("cs"))
-
-
-def wall_time(instant: Sql, zone: Sql) -> Sql:
-    return build.cast(call("CONVERT_TIMEZONE", zone, instant), "timestamp")
-
-
-def instant(wall: Sql, zone: Sql) -> Sql:
-    in_utc = call("CONVERT_TIMEZONE", zone, build.text("UTC"), wall)
-    spelt = call("TO_CHAR", in_utc, build.text("YYYY-MM-DD HH24:MI:SS.FF6"))
-    return build.cast(exp.DPipe(this=spelt, expression=build.text("+00:00")), "timestamptz")
+    return re.sub("<([0-9A-F]+)>", _character, marked)
 
 
 def _spelt(node: Sql) -> Sql | None:
@@ -65,40 +51,54 @@ def spelt(tree: Sql) -> Sql:
 def _division(node: exp.Div) -> Sql:
     """Snowflake would round to six decimals, and raise an error where DuckDB gives an infinity or a missing value."""
     quotient = exp.Div(this=double(node.this), expression=non_zero(node.expression))
-    if node.expression.is_number and node.expression.to_py():
+    if build.is_nonzero_number(node.expression):
         return quotient
     infinity = non_zero(exp.Sign(this=node.this.copy())) * double(build.text("inf"))
     return build.when(exp.paren(node.expression).eq(0), infinity, quotient)
 
 
-def _count(condition: Sql, value: Sql) -> Sql:
+def _count(condition: Sql) -> Sql:
     """Snowflake's COUNT_IF is NULL where no row meets the condition."""
-    return exp.Count(this=build.when(condition, value))
+    return exp.Count(this=build.when(condition, build.number(1)))
 
 
-def _mended(node: Sql) -> Sql | None:
-    if isinstance(node, _rewrites.REGEXES):
-        pattern, whole = _rewrites.pattern_of(node, "Snowflake")
-        return matches(node.this, pattern, whole=whole)
-    if isinstance(node, exp.Div) and not node.find(exp.Interval):
-        return _division(node)
-    if isinstance(node, exp.IntDiv):
-        return exp.IntDiv(this=node.this.copy(), expression=non_zero(node.expression))
-    if isinstance(node, exp.CountIf):
-        return _count(node.this, build.number(1))
-    if isinstance(node, exp.Filter) and isinstance(node.this, exp.Count) and node.this.this.is_star:
-        return _count(node.expression.this, build.number(1))
-    if isinstance(node, exp.IsNan):
-        return exp.paren(exp.paren(node.this).eq(double(build.text("NaN"))))
-    if isinstance(node, exp.TryCast) and type_of(node.this) == "text":  # translated, it would lose its TRY
-        return exp.TryCast(this=build.cast(node.this, "text"), to=node.to.copy())
-    if isinstance(node, exp.AtTimeZone):
-        return _rewrites.in_zone(node, wall_time, instant)
-    field = node.name.lower() if isinstance(node, exp.Extract) else None
-    if isinstance(node, exp.DayOfWeek) or field in ("dow", "dayofweek"):  # Snowflake's depends on WEEK_START
-        return exp.paren(call("DAYOFWEEKISO", node.expression if field else node.this) % 7)
-    return None
+class Snowflake(Meaning):
+    title = "Snowflake"
+    agree = (exp.Greatest, exp.Least, exp.Contains, exp.EndsWith, exp.Median, exp.PercentileCont, exp.PercentileDisc)
+    parts: ClassVar = {"doy": "DAYOFYEAR", "isodow": "DAYOFWEEKISO", "week": "WEEKISO"}  # whatever WEEK_START says
 
+    def mend(self, node: Sql) -> Sql | None:
+        if isinstance(node, exp.Div) and not node.find(exp.Interval):
+            return _division(node)
+        if isinstance(node, exp.CountIf):
+            return _count(node.this)
+        if isinstance(node, exp.Filter) and isinstance(node.this, exp.Count) and node.this.this.is_star:
+            return _count(node.expression.this)
+        if isinstance(node, exp.IsNan):
+            return exp.paren(exp.paren(node.this).eq(double(build.text("NaN"))))
+        if isinstance(node, exp.TryCast) and type_of(node.this) == "text":  # translated, it would lose its TRY
+            return exp.TryCast(this=build.cast(node.this, "text"), to=node.to.copy())
+        return None
 
-def from_duckdb(tree: Sql) -> Sql:
-    return _rewrites.rewritten(tree, _rewrites.as_duckdb_computes, _mended)
+    def matches(self, value: Sql, pattern: str, *, whole: bool) -> Sql:
+        """REGEXP_LIKE always matches the whole value."""
+        spelt = posix(pattern) if whole else f".*{posix(pattern)}.*"
+        return call("REGEXP_LIKE", value, build.text(spelt), build.text("cs"))
+
+    def search(self, value: Sql, pattern: str, replacement: Sql | None) -> Sql:
+        found = build.text(posix(pattern))
+        return call("REGEXP_REPLACE", value, found, replacement) if replacement else call("REGEXP_SUBSTR", value, found)
+
+    def wall_time(self, instant: Sql, zone: Sql) -> Sql:
+        return build.cast(call("CONVERT_TIMEZONE", zone, instant), "timestamp")
+
+    def instant(self, wall: Sql, zone: Sql) -> Sql:
+        in_utc = call("CONVERT_TIMEZONE", zone, build.text("UTC"), wall)
+        spelt = call("TO_CHAR", in_utc, build.text("YYYY-MM-DD HH24:MI:SS.FF6"))
+        return build.cast(exp.DPipe(this=spelt, expression=build.text("+00:00")), "timestamptz")
+
+    def epoch(self, instant: Sql) -> Sql:
+        return exp.paren(double(call("DATE_PART", exp.var("EPOCH_MICROSECOND"), instant)) / 1_000_000)
+
+    def boundaries(self, unit: str, start: Sql, end: Sql) -> Sql:
+        return call("DATEDIFF", exp.var(unit), start, end)

@@ -2,25 +2,28 @@
 
 import re
 from collections.abc import Callable
+from datetime import date
+from typing import ClassVar
 
 from sqlglot import exp
 
-from assay.columns import TEMPORAL
+from assay.columns import NUMERIC, TEMPORAL
 from assay.sql import build
 from assay.sql.build import Sql, call
 from assay.sql.regex import Flavour, translate
 from assay.warehouse import _rewrites
-from assay.warehouse._rewrites import double, non_zero, of_type, type_of
+from assay.warehouse._meaning import Meaning
+from assay.warehouse._rewrites import double, of_type, type_of
 
 _REGEX = Flavour(lambda code: f"\\x{{{code:X}}}", end=r"\z", max_repeat=1000)
 _CLOCKS = {"time": "TIME({})", "timestamp": "TIMESTAMP({})", "timestamptz": "TIMESTAMP({}) WITH TIME ZONE"}
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In)
 _NESTED = ("array", "map", "row", "json")
-
-
-def matches(value: Sql, pattern: str, *, whole: bool) -> Sql:
-    """Trino's patterns are Java's, where \\d takes any script's digits and $ overlooks a last line feed."""
-    return call("regexp_like", value, build.text(translate(pattern, _REGEX, whole=whole)))
+_FILLERS = {
+    "text": build.text(""),
+    **dict.fromkeys(NUMERIC, build.number(0)),
+    **dict.fromkeys(TEMPORAL, build.moment(date(2000, 1, 1))),
+}
 
 
 def without_nan(value: Sql) -> Sql:
@@ -33,15 +36,12 @@ def in_session_zone(instant: Sql) -> Sql:
     return call("at_timezone", instant, call("current_timezone"))
 
 
-def wall_time(instant: Sql, zone: Sql) -> Sql:
-    return build.cast(call("at_timezone", instant, zone), "timestamp")
-
-
-def instant(wall: Sql, zone: Sql) -> Sql:
-    """Of a time that happens twice Trino takes the first, and the other engines the second: by tomorrow's offset."""
-    day = exp.Interval(this=build.text("24"), unit=exp.var("HOUR"))
-    later = call("with_timezone", exp.paren(wall) + day, zone) - day
-    return build.when(wall_time(later, zone).eq(wall), later, call("with_timezone", wall, zone))
+def hashable(left: Sql, right: Sql) -> Sql | None:
+    """An equality that holds wherever two values are not distinct. Without one, a join compares every pair of rows."""
+    column = (left.this if isinstance(left, exp.Cast) else left).meta.get("column")
+    if column is None or column.type not in _FILLERS:
+        return None
+    return call("coalesce", left, _FILLERS[column.type]).eq(call("coalesce", right, _FILLERS[column.type]))
 
 
 def _clock_cast(node: exp.Cast, kind: str) -> Sql:
@@ -64,6 +64,8 @@ def _spelt(node: Sql) -> Sql | None:
         if sum(map(str.isdigit, node.name)) > 38:
             return double(build.text(node.name))
         return exp.Var(this=f"DECIMAL '{node.name}'")  # a bare integer must fit 64 bits
+    if isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):  # bare in a join, it loses the NULLs to a dynamic filter
+        return call("coalesce", node, exp.false())
     if isinstance(node, exp.Select) and node.args.get("limit") and not node.args.get("order"):
         return _ordered_outside(node)
     return None
@@ -111,9 +113,7 @@ def _quantile(node: Sql) -> Sql:
 def _numbers(node: Sql) -> Sql | None:
     if isinstance(node, exp.Div) and not node.find(exp.Interval):
         quotient = exp.Div(this=double(node.this), expression=double(node.expression), typed=True)
-        return quotient if node.expression.is_number and node.expression.to_py() else without_nan(quotient)
-    if isinstance(node, exp.IntDiv):
-        return exp.Div(this=node.this.copy(), expression=non_zero(node.expression), typed=True)
+        return quotient if build.is_nonzero_number(node.expression) else without_nan(quotient)
     if isinstance(node, exp.Median | exp.PercentileCont) and not isinstance(node.parent, exp.WithinGroup):
         return _quantile(node)
     if isinstance(node, exp.Greatest | exp.Least):  # Trino's are NULL where any value is
@@ -123,23 +123,13 @@ def _numbers(node: Sql) -> Sql | None:
 
 
 def _texts(node: Sql) -> Sql | None:
-    if isinstance(node, _rewrites.REGEXES):
-        pattern, whole = _rewrites.pattern_of(node, "Trino")
-        return matches(node.this, pattern, whole=whole)
     if isinstance(node, exp.Contains):
         return exp.paren(call("strpos", node.this, node.expression) > 0)
+    if isinstance(node, exp.TimeToStr) and re.fullmatch(r"(%[YymdHMSj]|[^%])+", node.text("format")):
+        return node.copy() if node.args["format"].is_string else None
     if isinstance(node, exp.EndsWith):
         return call("starts_with", call("reverse", node.this), call("reverse", node.expression))
     return None
-
-
-def _boundaries_crossed(node: exp.DateDiff) -> Sql:
-    """Trino counts whole units of elapsed time."""
-    unit = node.text("unit").lower()
-    kind = "date" if unit in ("day", "week", "month", "quarter", "year") else "timestamptz"
-    step = build.text("day" if unit == "week" else unit)
-    ends = [call("date_trunc", step, build.cast(end, kind)) for end in (node.expression, node.this)]
-    return call("date_diff", build.text(unit), *ends)
 
 
 def _date_arithmetic(node: exp.Add | exp.Sub) -> Sql | None:
@@ -147,7 +137,7 @@ def _date_arithmetic(node: exp.Add | exp.Sub) -> Sql | None:
     if isinstance(right, exp.Interval):
         return type(node)(this=build.cast(node.this, "timestamp"), expression=right.copy())
     if isinstance(node, exp.Sub) and type_of(right) == "date":
-        return call("date_diff", build.text("day"), right, node.this)
+        return of_type(call("date_diff", build.text("day"), right, node.this), "integer")
     if right.is_int or type_of(right) == "integer":
         days = right if isinstance(node, exp.Add) else -right
         return of_type(call("date_add", build.text("day"), days, node.this), "date")
@@ -157,22 +147,46 @@ def _date_arithmetic(node: exp.Add | exp.Sub) -> Sql | None:
 def _times(node: Sql) -> Sql | None:
     if node.is_string and isinstance(node.parent, _COMPARISONS):  # Trino never reads text as a date by itself
         kind = next(filter(None, map(type_of, node.parent.iter_expressions())), None)
-        return build.cast(node, kind) if kind in (*TEMPORAL, "time") else None
+        return of_type(build.cast(node, kind), kind) if kind in (*TEMPORAL, "time") else None
     if isinstance(node, exp.Cast) and type_of(node) == "timestamptz":
         return of_type(in_session_zone(node), "timestamptz")
-    if isinstance(node, exp.AtTimeZone):
-        return _rewrites.in_zone(node, wall_time, instant)
-    if isinstance(node, exp.DateDiff):
-        return _boundaries_crossed(node)
     if isinstance(node, exp.Add | exp.Sub) and type_of(node.this) == "date":
         return _date_arithmetic(node)
-    field = node.name.lower() if isinstance(node, exp.Extract) else None
-    if isinstance(node, exp.DayOfWeek) or field in ("dow", "dayofweek"):  # Sunday is 0 in DuckDB, and 7 here
-        return exp.paren(call("day_of_week", node.expression if field else node.this) % 7)
-    if field in ("isodow", "epoch"):
-        return call("day_of_week" if field == "isodow" else "to_unixtime", node.expression)
     return None
 
 
-def from_duckdb(tree: Sql) -> Sql:
-    return _rewrites.rewritten(tree, _rewrites.as_duckdb_computes, _numbers, _texts, _times)
+class Trino(Meaning):
+    title = "Trino"
+    agree = (exp.CountIf, exp.IsNan, exp.ConcatWs, exp.ArraySize, exp.ArrayContains)
+    parts: ClassVar = {"doy": "day_of_year", "isodow": "day_of_week"}
+
+    def mend(self, node: Sql) -> Sql | None:
+        return _numbers(node) or _texts(node) or _times(node)
+
+    def matches(self, value: Sql, pattern: str, *, whole: bool) -> Sql:
+        """Trino's patterns are Java's, where classes are wider and $ overlooks a last line feed."""
+        return call("regexp_like", value, build.text(translate(pattern, _REGEX, whole=whole)))
+
+    def search(self, value: Sql, pattern: str, replacement: Sql | None) -> Sql:
+        found = build.text(translate(pattern, _REGEX, whole=False))
+        return (
+            call("regexp_replace", value, found, replacement) if replacement else call("regexp_extract", value, found)
+        )
+
+    def wall_time(self, instant: Sql, zone: Sql) -> Sql:
+        return build.cast(call("at_timezone", instant, zone), "timestamp")
+
+    def instant(self, wall: Sql, zone: Sql) -> Sql:
+        """Of a time that happens twice Trino takes the first. Tomorrow's offset gives the second, as DuckDB does."""
+        day = exp.Interval(this=build.text("24"), unit=exp.var("HOUR"))
+        later = call("with_timezone", exp.paren(wall) + day, zone) - day
+        return in_session_zone(
+            build.when(self.wall_time(later, zone).eq(wall), later, call("with_timezone", wall, zone))
+        )
+
+    def epoch(self, instant: Sql) -> Sql:
+        return call("to_unixtime", instant)
+
+    def boundaries(self, unit: str, start: Sql, end: Sql) -> Sql:
+        """Trino counts whole units of elapsed time."""
+        return call("date_diff", build.text(unit), *(call("date_trunc", build.text(unit), at) for at in (start, end)))

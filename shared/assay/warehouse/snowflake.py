@@ -20,6 +20,7 @@ from assay.sql.build import Sql
 from assay.warehouse import _snowflake_sql
 from assay.warehouse.base import Relation, Rows, Warehouse
 
+_MEANING = _snowflake_sql.Snowflake()
 _PORTABLE: dict[str, Portable] = {
     "TEXT": "text",
     "BOOLEAN": "boolean",
@@ -64,7 +65,7 @@ def _arguments(url: str) -> dict[str, Any]:
     parts = urlsplit(url)
     options, place = dict(parse_qsl(parts.query)), [unquote(part) for part in parts.path.split("/") if part]
     if not parts.hostname or not parts.username or len(place) > 2:
-        problem = "write snowflake://user:password@account/database/schema?warehouse=name, with / ? # escaped."
+        problem = "write snowflake://user@account/database/schema, and escape any / ? # in a password."
     elif unknown := next((name for name in options if name not in _OPTIONS), None):
         problem = f"'{unknown}' is not one of the options {', '.join(_OPTIONS)}.{did_you_mean(unknown, _OPTIONS)}"
     else:
@@ -205,7 +206,7 @@ class Engine(Warehouse):
                 self._set_zone(before)
 
     def full_match(self, value: Sql, pattern: str) -> Sql:
-        return _snowflake_sql.matches(value, pattern, whole=True)
+        return _MEANING.matches(value, pattern, whole=True)
 
     def without_nan(self, value: Sql, column: Column) -> Sql | None:
         """A TIMESTAMP_TZ, too, is read as on the other engines: its own offset would decide its date and hour."""
@@ -214,13 +215,13 @@ class Engine(Warehouse):
         return super().without_nan(value, column)
 
     def wall_time(self, instant: Sql, zone: str) -> Sql:
-        return _snowflake_sql.wall_time(instant, build.text(zone))
+        return _MEANING.wall_time(instant, build.text(zone))
 
     def instant(self, wall_time: Sql, zone: str) -> Sql:
-        return _snowflake_sql.instant(wall_time, build.text(zone))
+        return _MEANING.instant(wall_time, build.text(zone))
 
     def adapt(self, tree: Sql, dialect: str) -> Sql:
-        return _snowflake_sql.from_duckdb(tree) if dialect == "duckdb" else tree
+        return _MEANING.from_duckdb(tree) if dialect == "duckdb" else tree
 
     def sql(self, tree: Sql) -> str:
         return super().sql(_snowflake_sql.spelt(tree))

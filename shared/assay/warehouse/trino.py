@@ -18,6 +18,7 @@ from assay.sql.build import Sql
 from assay.warehouse import _trino_sql
 from assay.warehouse.base import Relation, Rows, Warehouse
 
+_MEANING = _trino_sql.Trino()
 _PORTABLE: dict[str, Portable] = {
     **dict.fromkeys(("varchar", "char", "uuid", "unknown"), "text"),
     **dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), "integer"),
@@ -180,7 +181,7 @@ class Engine(Warehouse):
                 self._set_zone(before)
 
     def full_match(self, value: Sql, pattern: str) -> Sql:
-        return _trino_sql.matches(value, pattern, whole=True)
+        return _MEANING.matches(value, pattern, whole=True)
 
     def without_nan(self, value: Sql, column: Column) -> Sql | None:
         """Instants and padded text, too, are read as the other engines read them."""
@@ -190,14 +191,17 @@ class Engine(Warehouse):
             return build.call("rtrim", build.cast(value, "text"), build.text(" "))
         return _trino_sql.without_nan(value) if column.type == "float" else None
 
+    def same(self, left: Sql, right: Sql) -> Sql:
+        return build.all_of(_trino_sql.hashable(left, right), super().same(left, right))
+
     def wall_time(self, instant: Sql, zone: str) -> Sql:
-        return _trino_sql.wall_time(instant, build.text(zone))
+        return _MEANING.wall_time(instant, build.text(zone))
 
     def instant(self, wall_time: Sql, zone: str) -> Sql:
-        return _trino_sql.instant(wall_time, build.text(zone))
+        return _MEANING.instant(wall_time, build.text(zone))
 
     def adapt(self, tree: Sql, dialect: str) -> Sql:
-        return _trino_sql.from_duckdb(tree) if dialect == "duckdb" else tree
+        return _MEANING.from_duckdb(tree) if dialect == "duckdb" else tree
 
     def sql(self, tree: Sql) -> str:
         return super().sql(_trino_sql.spelt(tree))

@@ -1,0 +1,30 @@
+"""Loading and publishing are refused when definitions load, with no connection made."""
+
+import pytest
+
+from assay.dagster import ingestion_definitions, quality_definitions
+from assay.errors import AssayError
+from tests.support.postgres import free_port
+
+
+@pytest.fixture(params=["Trino", "Snowflake"])
+def title(request, monkeypatch):
+    place = {"Trino": "127.0.0.1:{}/lake", "Snowflake": "account/lake?host=127.0.0.1&port={}"}[request.param]
+    monkeypatch.setenv("ASSAY_WAREHOUSE", f"{request.param.lower()}://me:hunter2@{place.format(free_port())}")
+    return request.param
+
+
+@pytest.mark.parametrize(
+    ("definitions", "header"),
+    [(ingestion_definitions, "source: {path: orders.csv}"), (quality_definitions, "")],
+    ids=["load", "publish"],
+)
+def test_writing_is_refused(title, workspace, definitions, header):
+    with pytest.raises(AssayError, match=f"checks {title} tables in place, and cannot load or publish") as raised:
+        definitions(workspace(orders=f"table: orders\n{header}\nrules: [not_null: id]"))
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_table_checked_in_place_is_accepted(title, workspace):
+    definitions = quality_definitions(workspace(orders="table: sales.orders\nrules: [not_null: id]"))
+    assert [key.name for key in definitions.resolve_asset_graph().asset_check_keys] == ["not_null_id"]
