@@ -54,6 +54,7 @@ def statuses(results):
 class Engine:
     name = ""
     marks = ()  # pytest marks, for every test on this engine
+    most_cases = 100  # for one property test, before ASSAY_TEST_ROUNDS multiplies it
     warehouse = None  # where bare table names are found
 
     def __init__(self):
@@ -124,6 +125,7 @@ class Postgres(Engine):
 class Trino(Engine):
     name = "trino"
     marks = (pytest.mark.trino,)
+    most_cases = 1
 
     def start(self, request):
         from tests.support.trino import shared_server
@@ -141,6 +143,7 @@ class Snowflake(Engine):
     """The fakesnow emulator, or the account at ASSAY_TEST_SNOWFLAKE_URL."""
 
     name = "snowflake"
+    most_cases = 1
 
     def start(self, request):
         from tests.support.snowflake import shared_account

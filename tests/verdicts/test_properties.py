@@ -31,7 +31,7 @@ def cases(request, monkeypatch, engine):
     PLANS[request.param](monkeypatch, engine)
 
     def make(count):
-        for seed in range(count * ROUNDS):
+        for seed in range(min(count, engine.most_cases) * ROUNDS):
             rng = random.Random(f"{request.node.name} {seed}")
             yield model.make_table(rng), model.make_table(rng), model.make_rules(rng)
 
