@@ -36,6 +36,7 @@ class Flavour:
     point: Callable[[int], str]
     end: str
     max_repeat: int
+    first: int = 1  # the lowest code point that its text can hold
 
 
 def _compiled(pattern: str) -> Any:
@@ -68,7 +69,7 @@ def finds_one_way(pattern: str) -> bool:
 
 @cache
 def _alphabet(last: int) -> bytes:
-    return "".join(map(chr, [*range(1, min(last + 1, 0xD800)), *range(0xE000, last + 1)])).encode()
+    return "".join(map(chr, [*range(min(last + 1, 0xD800)), *range(0xE000, last + 1)])).encode()
 
 
 @lru_cache(maxsize=1024)
@@ -86,7 +87,8 @@ def _atom(atom: str, flags: set[str], flavour: Flavour) -> str:
     def point(code: int) -> str:
         return chr(code) if code < 128 and chr(code).isalnum() else flavour.point(code)
 
-    ranges = _ranges(atom, "".join(sorted(flags & {"i", "s"})))
+    found = _ranges(atom, "".join(sorted(flags & {"i", "s"})))
+    ranges = [(max(low, flavour.first), high) for low, high in found if high >= flavour.first]
     if not ranges:
         return "(?:(?!a)a)"
     if len(ranges) == 1 and ranges[0][0] == ranges[0][1]:
