@@ -75,7 +75,8 @@ def value_set(profile: Profile, facts: Facts, referring: Collection[str]) -> Pro
         return None
     value, clock = comparable(facts.column), profile.clock
     first = exp.Min(this=build.column(clock.name)) if clock else exp.null()
-    found = profile.fetch([value, build.count_rows(), first], build.is_set(value), [value])
+    source = profile.source(facts, clock or facts)
+    found = profile.fetch(build.select([value, build.count_rows(), first], source, build.is_set(value), group=[value]))
     values, counts, firsts = zip(*sorted(found), strict=True)
     rule = {"in_set": facts.name, "values": list(values)}
     seen = f"{counted(len(values), 'value')} in {counted(facts.present, 'row')}"

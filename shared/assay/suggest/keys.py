@@ -133,11 +133,11 @@ def _matches(child: Profile, facts: Facts, parent: Keyed) -> tuple[int, int]:
     """How many of a column's rows, and of its different values, the parent has."""
     value, key = comparable(facts.column), comparable(parent.key[0].column)
     counts = [build.named(value, "value"), build.named(build.count_rows(), "size")]
-    keys = build.select([build.named(key, "key")], parent.profile.scope.source).distinct()
+    keys = build.select([build.named(key, "key")], parent.profile.source(*parent.key)).distinct()
     join = exp.Join(this=build.aliased(keys, "parent"), on=build.column("value").eq(build.column("key")))
     totals = [exp.Sum(this=build.column("size")), build.count_rows()]
-    query = build.select(totals, build.select(counts, child.scope.source, group=[value]), joins=[join])
-    rows, values = child.scope.warehouse.fetch(query).values[0]
+    query = build.select(totals, build.select(counts, child.source(facts), group=[value]), joins=[join])
+    rows, values = child.fetch(query)[0]
     return int(rows or 0), int(values)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -60,14 +60,17 @@ class Profile:
     rows: int
     columns: list[Facts]
 
-    def fetch(self, values: Sequence[Sql], where: Sql | None = None, group: Sequence[Sql] = ()) -> list[tuple]:
-        return self.scope.warehouse.fetch(build.select(values, self.scope.source, where, group=group)).values
+    def source(self, *columns: Facts) -> Sql:
+        return _narrowed(self.scope, [facts.column for facts in columns]).source
+
+    def fetch(self, query: exp.Query) -> list[tuple]:
+        return self.scope.warehouse.fetch(query).values
 
     def combinations(self, columns: Sequence[Facts]) -> int:
         """How many different rows these columns make."""
         values = [build.named(comparable(facts.column), f"c{index}") for index, facts in enumerate(columns)]
-        distinct = build.select(values, self.scope.source).distinct()
-        return int(self.scope.warehouse.fetch(build.select([build.count_rows()], distinct)).values[0][0])
+        distinct = build.select(values, self.source(*columns)).distinct()
+        return int(self.fetch(build.select([build.count_rows()], distinct))[0][0])
 
     @cached_property
     def clock(self) -> Facts | None:
@@ -82,11 +85,14 @@ class Profile:
         return max(times, key=merit, default=None)
 
 
+def _narrowed(scope: Scope, columns: Sequence[Column]) -> Scope:
+    """A query of its own need not spell out all of a wide table's columns."""
+    return replace(scope, rows=replace(scope.rows, columns=tuple(dict.fromkeys(columns))))
+
+
 def _questions(column: Column, shown: bool) -> dict[str, Sql]:
     value = build.column(column.name)
     asked: dict[str, Sql] = {}
-    if column.type in ("text", "integer", *TEMPORAL):
-        asked["distinct"] = exp.Count(this=exp.Distinct(expressions=[comparable(column)]))
     if column.type == "text" or (shown and column.type in (*NUMERIC, *TEMPORAL)):
         ordered = exp.Length(this=comparable(column)) if column.type == "text" else value
         asked |= {"low": exp.Min(this=ordered.copy()), "high": exp.Max(this=ordered.copy())}
@@ -109,6 +115,9 @@ def profile(scope: Scope) -> Profile:
     def ask(column: Column) -> Callable[[], Facts]:
         present = planner.count(build.is_set(build.column(column.name)))
         asked = {fact: planner.aggregate(sql) for fact, sql in _questions(column, scope.shows(column.name)).items()}
+        if column.type in ("text", "integer", *TEMPORAL):
+            distinct = exp.Count(this=exp.Distinct(expressions=[comparable(column)]))
+            asked["distinct"] = Planner(_narrowed(scope, [column])).aggregate(distinct)
         return lambda: Facts(column, present(None), **{fact: _or_none(answer) for fact, answer in asked.items()})
 
     rows, answers = planner.count(), [ask(column) for column in scope.rows.columns]
