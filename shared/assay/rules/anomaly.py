@@ -31,6 +31,9 @@ def _share(value: Any) -> float:
     return float(number / 100)
 
 
+Share = Annotated[float, PlainValidator(_share), WithJsonSchema({"type": ["string", "integer"]})]
+
+
 def _spelt(number: float, like: float) -> str:
     if isinstance(like, int):
         return f"{number:,.0f}"
@@ -41,9 +44,7 @@ class Kind(Rule):
     anomaly: Expression
     severity: Literal["warn", "fail"] = "warn"
     deviations: float = Field(Settings.deviations, gt=0, le=100)
-    tolerance: Annotated[float, PlainValidator(_share), WithJsonSchema({"type": ["string", "integer"]})] = (
-        Settings.tolerance
-    )
+    tolerance: Share = Field(f"{Settings.tolerance:.0%}", validate_default=True)
 
     def subject(self) -> list[str]:
         return [short_hash(self.anomaly)]
