@@ -4,6 +4,7 @@ import json
 from importlib import import_module
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from assay.rules import kinds, rule_class
@@ -25,7 +26,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def rule_file_schema() -> dict[str, Any]:
-    models = [Header, *map(rule_class, kinds())]
+    models: list[type[BaseModel]] = [Header, *map(rule_class, kinds())]
     places, schema = models_json_schema([(model, "validation") for model in models], schema_generator=_Generator)
     shared = schema["$defs"]
     header, *rules = (shared.pop(places[model, "validation"]["$ref"].rpartition("/")[2]) for model in models)

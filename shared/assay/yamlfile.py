@@ -56,6 +56,8 @@ class Document:
         except ValidationError as error:
             problems = [self.problem(*_worded(at, dict(detail))) for detail in error.errors()]
             raise RuleFileError("\n".join(dict.fromkeys(map(str, problems)))) from None
+        except OverflowError:
+            raise self.problem(at, "a duration or date here is out of range.") from None
 
 
 def _worded(at: Place, detail: dict[str, Any]) -> tuple[Place, str]:
@@ -176,6 +178,7 @@ def parse(text: str, origin: str) -> Document:
         mark = getattr(error, "problem_mark", None)
         cause = getattr(error, "problem", None) or str(error).splitlines()[0]
         hint = " Indent with spaces, not tabs." if "'\\t'" in cause else ""
+        hint += " The file has a no-break space; use a plain one." if re.search("[:-]\xa0|\n *\xa0", text) else ""
         hint += " Put text with backslashes in single quotes." if "escape" in cause else ""
         raise RuleFileError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: not YAML: {cause}.{hint}") from None
     return document

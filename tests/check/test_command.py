@@ -32,7 +32,7 @@ def files(*rules, header="source: {path: orders.csv}"):
 )
 def test_exit_codes(run_check, folder, rules, code):
     assert run_check("orders.yaml", files(*rules)).code == code
-    assert sorted(os.listdir(folder)) == ["orders.csv", "orders.yaml"]
+    assert sorted(path.name for path in folder.iterdir()) == ["orders.csv", "orders.yaml"]
 
 
 def test_json_has_the_same_keys_for_every_rule(run_check):
@@ -179,3 +179,8 @@ def test_a_named_index_is_checked_and_the_frame_is_left_alone():
     results = assay.check(frame, "[{unique: [shop, day]}, {not_null: size}, {between: size, max: 5}]")
     assert [result.failing_rows for result in results] == [2, 1, 0]
     pd.testing.assert_frame_equal(frame, before)
+
+
+def test_a_tuple_of_columns_makes_a_rule_for_each():
+    results = assay.check(pd.DataFrame({"a": [1], "b": [None]}), [{"not_null": ("a", "b")}])
+    assert [result.status for result in results] == ["pass", "fail"]

@@ -130,6 +130,12 @@ def test_references_take_several_columns_and_skip_a_key_with_any_null(engine):
     assert rows(engine.check(rules, t=t, p=p)) == [[2], [2]]
 
 
+def test_references_between_integers_and_floats_are_exact(engine):
+    t = {"n": [2**53, 2**53 + 1, 1], "x": [1.0, 1.5, INF]}
+    rules = "[{references: n, to: p.x}, {references: x, to: p.n}]"
+    assert rows(engine.check(rules, t=t, p={"x": [2.0**53, 1.25], "n": [1, 2]})) == [[2, 3], [2, 3]]
+
+
 def test_a_table_may_refer_to_itself(engine):
     assert rows(engine.check("[{references: boss, to: t.id, where: id > 1}]", t={"boss": [9, 1, 7]})) == [[3]]
 

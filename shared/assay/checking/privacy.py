@@ -48,7 +48,8 @@ def shown_by(query: exp.Query, scope: Scope) -> Callable[[str], bool]:
     direct = all(id(source) in stored and not source.args.get("pivots") for source in sources)
     if not isinstance(query, exp.Select) or not direct:
         return lambda _: False
-    shown, hidden = set(), set()
+    shown: set[str] = set()
+    hidden: set[str] = set()
     for value in query.selects:
         if value.is_star:
             star = value if isinstance(value, exp.Star) else value.this

@@ -42,11 +42,14 @@ def grid(rows: Sequence[dict[str, Any]], indent: str = "", room: int | None = No
     """Rows under their column names, cut at the right where they do not fit."""
     names = list(rows[0])
     cells = [names, *(["NULL" if row.get(name) is None else row[name] for name in names] for row in rows)]
-    spelt = [[text if len(text := plain(cell)) <= 40 else f"{text[:39]}…" for cell in row] for row in cells]
+    spelt = [[_cut(plain(cell), 40) for cell in row] for row in cells]
     widths = [max(map(len, column)) for column in zip(*spelt, strict=True)]
     lines = [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in spelt]
-    room = room or width()
-    return [line if len(line) <= room else f"{line[: room - 1]}…" for line in lines]
+    return [_cut(line, room or width()) for line in lines]
+
+
+def _cut(line: str, room: int) -> str:
+    return line if len(line) <= room else f"{line[: room - 1]}…"
 
 
 def verdict_lines(results: Sequence[Result], *, samples: bool, name_width: int = 0) -> list[str]:

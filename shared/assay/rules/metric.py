@@ -22,6 +22,10 @@ from assay.sql.parsing import parse_expression
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)  # within one zone Python compares clock times, and an hour can repeat
 
 
+def _compare(left: Any, right: Any) -> int:
+    return (left > right) - (left < right)
+
+
 class Kind(Rule, Bounds):
     metric: Expression
 
@@ -42,7 +46,7 @@ class Kind(Rule, Bounds):
         else:
             kind = "text" if isinstance(value, str) else type(value).__name__
             raise RuleError(f"{self.metric} gives {kind}, which cannot be compared with {spell(bound)}.")
-        return (pair[0] > pair[1]) - (pair[0] < pair[1])
+        return _compare(*pair)
 
     def plan(self, scope: Scope, planner: Planner) -> Judge:
         where = self.filter(scope)

@@ -15,7 +15,7 @@ class Kind(RowRule):
     @classmethod
     def entries(cls, entry: dict[str, Any]) -> list[dict[str, Any]]:
         columns, name = entry["not_null"], entry.get("name")
-        if not isinstance(columns, list) or len(columns) < 2:
+        if not isinstance(columns, list | tuple) or len(columns) < 2:
             return [entry]
         return [entry | {"not_null": [c], "name": name and f"{name}_{as_written(c)}"} for c in columns]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, WithJsonSchema, model_validator
 
 from assay.checking.scope import Name, Scope, readable
-from assay.columns import find_column
+from assay.columns import Column, find_column
 from assay.fields import Names, Strict, listed, problem_at
 from assay.rules._keys import lookup, paired
 from assay.rules.row import Flag, RowRule
@@ -33,6 +33,16 @@ _PARENT = {
     "properties": {"table": {"type": "string"}, "columns": {"type": ["string", "array"]}},
     "additionalProperties": False,
 }
+
+
+def _exactly(pair: tuple[Sql, Sql], own: Column, other: Column) -> tuple[Sql, Sql]:
+    """Engines would round an integer to meet a float, and so find a parent for a large orphan."""
+
+    def whole(value: Sql, column: Column) -> Sql:
+        fits = build.all_of(value.eq(build.call("floor", value)), build.call("abs", value) < 2**63 - 1024)
+        return build.when(fits, build.cast(value, "bigint")) if column.type == "float" else value
+
+    return (whole(pair[0], own), whole(pair[1], other)) if {own.type, other.type} == {"integer", "float"} else pair
 
 
 class Kind(RowRule):
@@ -71,7 +81,7 @@ class Kind(RowRule):
                 if not scope.has_values(other, parent):
                     return complete
                 return scope.unsuited(own, f"and {self.to.table}.{other.name} holds {other.type}; give them one type")
-            pairs.append(pair)
+            pairs.append(_exactly(pair, own, other))
         keys = build.select([value for _, value in pairs], readable(scope.warehouse, parent))
         join, found = lookup(scope, [value for value, _ in pairs], keys, self.join_alias(), nulls_match=False)
         return Flag(build.all_of(complete, build.negated(found)), (join,))

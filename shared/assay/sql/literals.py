@@ -42,6 +42,8 @@ def _bound(value: Any) -> Decimal | datetime:
     bound = as_moment(value) or as_number(value)
     if bound is None:
         raise ValueError(f"'{value}' is not a number, a date (2024-01-31) or a timestamp (2024-01-31T09:00).")
+    if isinstance(bound, datetime) and re.search(r"\.\d{6}0*[1-9]", str(value)):
+        raise ValueError(f"'{value}' is finer than a microsecond, which not every engine can compare.")
     return bound
 
 
