@@ -4,6 +4,7 @@ BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export DAGSTER_DISABLE_TELEMETRY := 1
 UV := $(or $(shell uv --version >/dev/null 2>&1 && command -v uv),.venv/bin/uv)
+export UV
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 PYTEST := $(BIN)/pytest
 EXTRAS := dev,k8s,s3,snowflake,trino

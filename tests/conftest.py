@@ -32,3 +32,17 @@ def postgres():
 def postgres_url(postgres):
     """An empty database."""
     return postgres.new_database()
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def warehouse_url(request, tmp_path):
+    if request.param == "duckdb":
+        return f"duckdb:///{tmp_path / 'warehouse.duckdb'}"
+    return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def site(tmp_path, warehouse_url):
+    from tests.support.site import Site
+
+    return Site(tmp_path, warehouse_url)

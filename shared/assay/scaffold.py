@@ -63,10 +63,12 @@ def _named(files: Sequence[Path]) -> dict[str, Path]:
 
 
 def _rule_files(table: str, path: str, suggestion: Suggestion) -> dict[str, str]:
-    start = f"table: {table if re.fullmatch(r'[a-z_][a-z0-9_]*', table) and table not in ('null', 'true', 'false') else _quoted(table)}\n"
+    plain = re.fullmatch(r"(?!null$|true$|false$)[a-z_][a-z0-9_]*", table)
+    start = f"table: {table if plain else _quoted(table)}\n"
     options = "".join(
         f"  {key}: {_quoted(value)}\n" for key, value in {"path": path, **suggestion.source_options}.items()
     )
+    options += "" if suggestion.rows else "allow_empty: true  # the file has no rows yet\n"
     return {
         "ingestion": f'{start}schedule: "0 6 * * *"\nsource:\n{options}{suggestion.rules_yaml("ingestion")}',
         "quality": start + suggestion.rules_yaml("quality"),

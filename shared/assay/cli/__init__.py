@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from assay.cli import check, dev, incidents, init, ledger, override, quarantine, report, retire, run
+from assay.cli import check, dev, incidents, init, ledger, override, quarantine, report, retire, run, suggest
 from assay.errors import AssayError, scrub
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     init.init,
     check.check,
+    suggest.suggest,
     run.run,
     dev.dev,
     report.report,

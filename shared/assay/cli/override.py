@@ -40,7 +40,9 @@ def override(
     table: str,
     rule: Annotated[list[str], typer.Option(metavar="NAME", help="The rule that blocks it. May be repeated.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Recorded, and sent with the alert.")],
-    partition: Annotated[str | None, typer.Option(metavar="KEY", help="Where several are blocked.")] = None,
+    partition: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Which, or `all`, where several are blocked.")
+    ] = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who decided; by default, this account.")] = None,
     workspace: WorkspaceOption = Path(),
 ) -> None:

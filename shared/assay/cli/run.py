@@ -46,7 +46,7 @@ def run(
 
     tags = _range(first, last)
     with open_session(workspace, summary.progress) as session:
-        if tags and not any(file.header.partition for gate in ("ingestion", "quality") for file in session.files(gate)):  # type: ignore[arg-type]
+        if tags and not any(file.header.partition for file in (*session.files("ingestion"), *session.files("quality"))):
             raise AssayError("--from and --to choose partitions, and no table here has a `partition`.")
         stopped = {step.file.table.casefold() for step in session.run("ingestion", tags=tags) if step.stopped}
         session.run("quality", lambda file: file.table.casefold() not in stopped, tags)

@@ -70,7 +70,9 @@ def sql_asset(name: str, sql: str, *, timezone: str = "UTC", **options: Any) -> 
         raise AssayError(f"The asset {name} reads {others[0]}, and may read only published tables.")
     deps = sorted({names.asset_key(PUBLISHED.name, parts[-1:]) for parts in read})
 
-    @dg.asset(name=names.slug(name), deps=deps, **{"group_name": SCHEMA} | options)
+    options.setdefault("group_name", SCHEMA)
+
+    @dg.asset(name=names.slug(name), deps=deps, **options)
     def table(warehouse: WarehouseResource) -> dg.MaterializeResult:
         try:
             with open_store(warehouse.url) as store:

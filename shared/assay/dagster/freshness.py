@@ -19,15 +19,16 @@ from assay.gates import observing
 from assay.gates.desk import Run
 from assay.ledger import Ledger
 from assay.results import Attempt
-from assay.rules.freshness import CLOCK_SKEW
 from assay.tablefile import TableFile
 from assay.warehouse import Warehouse, open_warehouse
 
 
-def _observation(step: Step) -> datetime | None:
-    """What the first freshness rule found. A time in the future is left out, or Dagster's checks would pass it."""
-    found = next((r.changed_at for attempt in step.attempts for r in attempt.results if r.kind == "freshness"), None)
-    return found if found and found <= datetime.now(UTC) + CLOCK_SKEW else None
+def _observation(step: Step, key: dg.AssetKey) -> Iterator[dg.ObserveResult]:
+    """What the first freshness rule found, if it found a time."""
+    first = next((result for each in step.attempts for result in each.results if result.kind == "freshness"), None)
+    if first and (changed := verdicts.metadata(first).get(verdicts.LAST_UPDATED)):
+        version = dg.DataVersion(str(first.changed_at))
+        yield dg.ObserveResult(asset_key=key, data_version=version, metadata={verdicts.LAST_UPDATED: changed})
 
 
 def _observed_tables(location: Location) -> dg.AssetsDefinition:
@@ -60,12 +61,8 @@ def _observed_tables(location: Location) -> dg.AssetsDefinition:
                     steps.append(location.step(context, file, partial(work, file)))
         for step in steps:
             key = location.key(step.file)
-            if key in context.selected_asset_keys and (changed := _observation(step)):
-                yield dg.ObserveResult(
-                    asset_key=key,
-                    data_version=dg.DataVersion(changed.isoformat()),
-                    metadata={"dagster/last_updated_timestamp": dg.MetadataValue.timestamp(changed)},
-                )
+            if key in context.selected_asset_keys:
+                yield from _observation(step, key)
             yield from location.check_results(context, step)
         raise_crashes(steps)
 
@@ -78,6 +75,8 @@ def _alert_sensor(location: Location) -> dg.SensorDefinition:
         """Finds tables whose checks have stopped running, and sends the alerts that the ledger has queued."""
         now = datetime.now(UTC)
         with Ledger(location.settings.ledger_url) as ledger:
+            for file in location.files:
+                location.watch(ledger, file, now)
             return dg.SkipReason(alerts.tick(ledger, location.settings.root, now) or "Nothing to send.")
 
     return send_alerts

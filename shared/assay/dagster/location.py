@@ -86,7 +86,11 @@ class Location:
         return names.asset_key(PREFIXES[self.gate], file.name)
 
     def spec(self, file: TableFile, **more: Any) -> dg.AssetSpec:
-        facts = {"description": file.header.description, "group_name": PREFIXES[self.gate], "skippable": True}
+        facts: dict[str, Any] = {
+            "description": file.header.description,
+            "group_name": PREFIXES[self.gate],
+            "skippable": True,
+        }
         return dg.AssetSpec(self.key(file), owners=[names.owner(str(file.header.owner))], **facts | more)
 
     @cached_property
@@ -117,6 +121,18 @@ class Location:
             context.log.error(f"{file.table} {attempt.partition or ''} is blocked. {why}".replace("  ", " ", 1))
         on_step.get()(step)
         return step
+
+    def watch(self, ledger: Ledger, file: TableFile, now: datetime) -> None:
+        """Has the ledger expect a table's checks, so that they are missed even if they never run."""
+        header = file.header
+        ledger.watch(
+            file.table,
+            self.gate,
+            owner=header.owner,
+            schedule=header.schedule,
+            timezone=header.timezone or "UTC",
+            now=now,
+        )
 
     def record_crash(self, files: Sequence[TableFile], message: str, run_id: str) -> None:
         with suppress(LedgerError), Ledger(self.settings.ledger_url) as ledger:  # the run's own failure says why

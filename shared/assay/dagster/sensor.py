@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import dagster as dg
 
 from assay.dagster.location import Location
+from assay.dagster.names import asset_key
 from assay.errors import WarehouseError
 from assay.gates import quality, versions
 from assay.tablefile import TableFile
@@ -48,18 +49,21 @@ def publication_sensor(location: Location, files: Sequence[TableFile]) -> dg.Sen
         }
         if not pending:
             return dg.SensorResult(skip_reason="Every raw version has been attempted.", cursor="{}")
-        if _under_way(context.instance) & set(map(location.key, pending)):
-            return dg.SkipReason("A run is under way.")
+        busy = _under_way(context.instance)
         before, asked, due_now = json.loads(context.cursor or "{}"), {}, []
         for file, work in pending.items():
             last_work, not_before, pause = before.get(file.table, (None, 0, 0))
-            if work != last_work or time.time() >= not_before:
+            if busy.intersection(asset_key("published", name) for name in (file.name, *file.parents)):
+                work = last_work
+            elif work != last_work or time.time() >= not_before:
                 pause = min(2 * pause, LAST_RETRY) if work == last_work else FIRST_RETRY
                 not_before = time.time() + pause
                 due_now.append(location.key(file))
             asked[file.table] = (work, not_before, pause)
         if not due_now:
-            return dg.SkipReason("The last run left its work undone; waiting before the next.")
+            return dg.SkipReason(
+                "Waiting for a run that is under way, or before retrying one that left its work undone."
+            )
         request = dg.RunRequest(asset_selection=due_now, tags={PENDING_TAG: "true"})
         return dg.SensorResult([request], cursor=json.dumps(asked))
 

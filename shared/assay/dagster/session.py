@@ -67,7 +67,7 @@ class Session:
         return self.steps[start:]
 
     def run_downstream(self, tables: Collection[TableFile] | None = None) -> None:
-        """Every other asset, unless a table that it rests on was held back. With `tables`, only those that rest on them."""
+        """Every other asset, unless a table that it rests on was held back; or only those that rest on `tables`."""
         owned = {
             location.key(file) for gate in PREFIXES for _, location in self.locations(gate) for file in location.files
         }

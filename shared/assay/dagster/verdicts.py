@@ -1,14 +1,17 @@
 """Rules as Dagster's check specs, and verdicts as its check results."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
 
 from assay.dagster.names import slug
 from assay.results import DELIVERY, Override, Result
+from assay.rules.freshness import CLOCK_SKEW
 from assay.tablefile import TableFile
 
+LAST_UPDATED = "dagster/last_updated_timestamp"
 Context = dg.AssetExecutionContext | dg.AssetCheckExecutionContext
 
 
@@ -45,7 +48,7 @@ def _sample(rows: list[dict[str, Any]]) -> dg.MetadataValue:
     return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in rows[0]]))
 
 
-def _metadata(result: Result) -> dict[str, Any]:
+def metadata(result: Result) -> dict[str, Any]:
     facts: dict[str, Any] = {"status": result.status}
     facts |= {name: getattr(result, name) for name in ("checked_rows", "failing_rows", "unknown_rows")}
     if result.checked_rows and result.failing_rows is not None:
@@ -54,6 +57,8 @@ def _metadata(result: Result) -> dict[str, Any]:
         facts["value"] = float(result.value) if isinstance(result.value, int | float) else str(result.value)
     if result.expected:
         facts["expected_min"], facts["expected_max"] = map(float, result.expected)
+    if result.changed_at and result.changed_at <= datetime.now(UTC) + CLOCK_SKEW:  # Dagster would pass a future one
+        facts[LAST_UPDATED] = dg.MetadataValue.timestamp(result.changed_at)
     facts["sample"] = _sample(result.sample) if result.sample else None
     facts["query"] = result.query
     return {name: value for name, value in facts.items() if value is not None}
@@ -72,7 +77,7 @@ def check_result(
         passed=result.status == "pass",
         severity=dg.AssetCheckSeverity.ERROR if grave else dg.AssetCheckSeverity.WARN,
         description=_as_text(result.message) if result.message else None,
-        metadata=_metadata(result) | {name: value for name, value in facts.items() if value},
+        metadata=metadata(result) | {name: value for name, value in facts.items() if value},
     )
 
 

@@ -7,8 +7,15 @@ from typing import get_args
 from assay.errors import AssayError, did_you_mean
 from assay.gates import versions
 from assay.gates.layout import LAYERS, PUBLISHED, RAW, Layer, Side, existing
+from assay.gates.versions import Version
 from assay.results import Override
 from assay.warehouse import Store
+
+
+def _excused(version: Version, wishes: Sequence[Override]) -> Version:
+    """Without its inputs, the version is pending again."""
+    by_rule = {each.rule: each for each in (*version.overrides, *wishes)}
+    return replace(version, overrides=list(by_rule.values()), inputs="")
 
 
 def override(
@@ -19,27 +26,26 @@ def override(
     blocking: set[str] = set()
     for layer in layers:
         with layer.lock(store, table):
-            blocked = [v for key, v in versions.read(store, layer, table).blocked.items() if partition in (None, key)]
+            records = versions.read(store, layer, table)
+            blocked = [version for key, version in records.blocked.items() if partition in (None, "all", key)]
             blocking.update(name for version in blocked for name in version.blockers)
             chosen = [version for version in blocked if rules <= set(version.blockers)]
-            if len(chosen) > 1:
+            if len(chosen) > 1 and partition is None:
                 keys = sorted(str(version.partition) for version in chosen)
                 listed = ", ".join(keys[:10]) + (", …" if len(keys) > 10 else "")
                 raise AssayError(
-                    f"{len(keys)} partitions of {table} are blocked so; choose with --partition: {listed}."
+                    f"That blocks {len(keys)} partitions of {table}; give --partition all, or one of {listed}."
                 )
             if chosen:
-                earlier = [each for each in chosen[0].overrides if each.rule not in rules]
-                with store.transaction():  # without its inputs, the version is pending again
-                    versions.write(store, layer, [replace(chosen[0], overrides=[*earlier, *wishes], inputs="")])
+                with store.transaction():
+                    versions.write(store, layer, [_excused(version, wishes) for version in chosen])
                 return layer
     if not blocking:
         where = f"Partition {partition} of {table}" if partition else table
         raise AssayError(f"{where} has no blocked version to admit. A source that could not be read leaves none.")
+    asked, actual = " and ".join(sorted(rules)), ", ".join(sorted(blocking))
     hint = "".join(did_you_mean(rule, blocking) for rule in rules - blocking)
-    raise AssayError(
-        f"No version of {table} is blocked by {' and '.join(sorted(rules))}, but by {', '.join(sorted(blocking))}.{hint}"
-    )
+    raise AssayError(f"No version of {table} is blocked by {asked}, but by {actual}.{hint}")
 
 
 def drop(store: Store, table: str) -> list[str]:

@@ -173,6 +173,8 @@ def held(store: Store, desk: Desk, records: Records) -> Iterator[Batch]:
     chosen = {key: version for key, version in records.blocked.items() if version.overrides}
     if rows is None or not chosen:
         return
+    if records.newest and not desk.traits.cuts_like(records.newest):  # they replace the whole table, so all must go
+        chosen = records.blocked
     if calendar := desk.traits.calendar:
         rows = rows.where(calendar.holds(store, rows, chosen))
     first = next(iter(chosen.values()))

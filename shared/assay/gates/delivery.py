@@ -7,7 +7,6 @@ from assay.checking.judging import Judgement, judge
 from assay.checking.scope import Scope
 from assay.checking.values import counted
 from assay.columns import match_name
-from assay.gates.batches import Batch
 from assay.gates.deciding import Tally
 from assay.gates.desk import Desk, delivery
 from assay.gates.versions import Records
@@ -51,13 +50,13 @@ def repartitions(desk: Desk, records: Records) -> bool:
 
 
 def check(
-    desk: Desk, scope: Scope, batch: Batch, stored: Relation | None, records: Records, strays: int,
+    desk: Desk, scope: Scope, stored: Relation | None, records: Records, strays: int,
     judgement: Judgement, tallies: Mapping[Key, Tally],
 ) -> dict[Key, Result]:  # fmt: skip
     header, table = desk.file.header, desk.file.table
     common = [*_shape_problems(desk, scope, _last_shape(stored, records)), *_key_problems(scope, judgement.kept)]
     newest = records.newest
-    if newest and repartitions(desk, records) and (newest.partitioning or newest.load != "replace" or batch.keys):
+    if newest and repartitions(desk, records) and (newest.partitioning or newest.load != "replace" or desk.run.window):
         common.append("The partitions or their time zone changed, so this batch would replace all stored rows.")
     results = {}
     for key, tally in tallies.items():

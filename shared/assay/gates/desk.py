@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, Protocol
 
 from assay.checking.scope import Name, Scope
-from assay.errors import AssayError, RuleError
+from assay.errors import AssayError, DataError, RuleError, scrub
 from assay.gates.layout import Layer
 from assay.gates.tables import find_stored
 from assay.gates.traits import Traits, guarded, require_sensitive
@@ -144,6 +144,12 @@ class Desk:
             overrides=attempt.overrides,
         )
         return replace(version, **facts)
+
+    def refusal(self, error: AssayError) -> Result:
+        """The gate's own verdict where it could not do its work."""
+        secret = isinstance(error, DataError) and self.traits.sensitive
+        hidden = "The warehouse refused a value. Its message is hidden, since it may quote a sensitive one."
+        return delivery(self.file.table, "error", hidden if secret else scrub(error))
 
     def in_window(self, keys: Collection[Key]) -> list[Key]:
         calendar, window = self.traits.calendar, self.run.window

@@ -40,14 +40,14 @@ def load(store: Store, file: TableFile, run: Run, origin: Origin = "source") -> 
                 kept = batches.held if origin == "held" else batches.replay
                 arriving = kept(store, desk, versions.read(store, RAW, file.table))
             for batch in arriving:
+                desk = Desk(store, file, "ingestion", RAW, desk.traits, run)  # waiting and reading took time
                 with store.snapshot(desk.traits.timezone, write=True):
                     attempts += _Load(store, desk, batch).run()
                 if attempts[-1].outcome == "blocked":
                     break
         except (SourceError, RuleError) as error:
-            attempts += desk.report(
-                [desk.attempt("batch", "blocked", [delivery_result(file.table, "error", str(error))])]
-            )
+            desk.now = run.clock()
+            attempts += desk.report([desk.attempt("batch", "blocked", [desk.refusal(error)])])
     return attempts or desk.report([desk.attempt("batch", "idle")])
 
 
@@ -73,7 +73,7 @@ class _Load:
                 subject="raw" if self.replays else "batch",
                 admitted="loaded",
                 version_of=self._version_of,
-                delivered=partial(delivery.check, self.desk, scope, self.batch, self.stored, self.records, strays),
+                delivered=partial(delivery.check, self.desk, scope, self.stored, self.records, strays),
                 stored=None if self.whole else self.stored,
                 hashed=scope.calendar is not None,
             )  # fmt: skip

@@ -72,7 +72,7 @@ def _refuse(store: Store, desk: Desk, error: RuleError) -> list[Attempt]:
     """Blocks what is pending, so that the sensor waits for a change before it tries again."""
     books = read_books(store, desk.file)
     raw, due = books[RAW.name][desk.file.table.casefold()], pending(desk.file, books)
-    result = delivery(desk.file.table, "error", str(error))
+    result = desk.refusal(error)
     attempts = [desk.attempt("raw", "blocked", [result], partition=key, version=raw.current[key].id) for key in due]
     with store.transaction():
         versions.write(

@@ -1,0 +1,173 @@
+"""Each partition has its own version and its own verdict."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from assay.errors import AssayError
+from tests.support.site import outcomes, verdict
+
+DAILY = "partition: {column: at, every: day, start: 2024-01-01}\n"
+POSITIVE = "rules: [{between: n, min: 0}]"
+ONE, TWO, THREE = "2024-01-01", "2024-01-02", "2024-01-03"
+
+
+def days(first, last):
+    return {"window": (datetime(2024, 1, first, tzinfo=UTC), datetime(2024, 1, last + 1, tzinfo=UTC))}
+
+
+@pytest.mark.parametrize("gate", ["ingestion", "quality"])
+def test_a_bad_day_is_held_back_while_the_others_publish(site, gate):
+    site.table(DAILY + POSITIVE * (gate == "ingestion"), POSITIVE * (gate == "quality"))
+    site.deliver("id,at,n", f"1,{ONE},1", f"2,{TWO},1")
+    site.run()
+    site.deliver("id,at,n", f"11,{ONE},1", f"12,{TWO},-1", f"13,{THREE},1")
+    assert site.run()[gate == "quality"][TWO] == "blocked"
+    assert (site.ids("published.t"), site.incidents()) == ([2, 11, 13], [("t", gate, "between_n")])
+    site.deliver("id,at,n", f"22,{TWO},1")
+    site.run()
+    assert (site.ids("published.t"), site.incidents()) == ([11, 13, 22], [])
+    assert site.ids("assay_raw.held_t") is None
+
+
+def test_a_rerun_changes_nothing_and_late_data_only_its_day(site):
+    site.table(DAILY)
+    site.deliver("id,at", f"1,{ONE}", f"2,{TWO}", f"3,{TWO}")
+    site.run()
+    site.deliver("id,at", f"3,{TWO}", f"2,{TWO}", f"1,{ONE}")
+    assert not any(attempt.changed for attempt in site.load())
+    assert site.pending() == []
+    site.deliver("id,at", f"3,{TWO}", f"2,{TWO}", f"1,{ONE}", f"4,{ONE}")
+    site.load()
+    assert outcomes(site.publish(only_pending=True)) == {ONE: "published"}
+    assert site.ids("published.t") == [1, 2, 3, 4]
+
+
+def test_a_range_loads_only_its_days_and_misses_an_empty_one(site):
+    site.table(DAILY)
+    site.deliver("id,at", f"1,{ONE}", f"2,{TWO}", "4,2024-01-04")
+    assert site.run(**days(2, 3)) == ({TWO: "loaded", THREE: "blocked"}, {TWO: "published"})
+    assert site.ids("published.t") == [2]
+
+
+def test_rows_outside_every_partition_are_set_aside_once(site):
+    site.table(DAILY)
+    site.deliver("id,at", f"1,{ONE}", "2,", "3,2023-12-31", "4,2024-02-01")
+    january = {"clock": lambda: datetime(2024, 1, 5, tzinfo=UTC)}
+    site.load(**january)
+    said = verdict(site.load(**january), "delivery")
+    assert (said.status, said.failing_rows) == ("warn", 3)
+    assert (site.ids("raw.t"), site.ids("assay_raw.quarantine_t")) == ([1], [2, 3, 4])
+    site.load()
+    assert (site.ids("raw.t"), site.ids("assay_raw.quarantine_t")) == ([1, 4], [2, 3])
+
+
+@pytest.mark.parametrize(("first", "day", "hours"), [("03-09", "2024-03-10", 23), ("11-02", "2024-11-03", 25)])
+def test_days_on_which_the_clocks_change(site, first, day, hours):
+    start = datetime.fromisoformat(f"2024-{first}T00:00Z").timestamp()
+    rows = [f"{hour},{datetime.fromtimestamp(start + 3600 * hour, UTC).isoformat()}" for hour in range(72)]
+    for table, every in (("d", "day"), ("h", "hour")):
+        site.table(f"timezone: America/New_York\n{DAILY.replace('day', every)}", table=table)
+        site.deliver("id,at", *rows, name=table)
+        site.load(table)
+    assert {attempt.partition: attempt.rows for attempt in site.publish("d")}[day] == hours
+    assert [attempt.rows for attempt in site.publish("h")] == [1] * 72
+
+
+@pytest.mark.parametrize(
+    ("every", "keys"), [("hour", ["2024-01-31T17:30Z", "2024-01-31T18:30Z"]), ("month", ["2024-01", "2024-02"])]
+)
+def test_local_timestamps_in_a_zone_with_half_hours(site, every, keys):
+    site.table(f"timezone: Asia/Kolkata\n{DAILY.replace('day', every)}")
+    site.deliver("id,at", "1,2024-01-31 23:59:59", "2,2024-02-01 00:00:00")
+    assert list(site.run()[1]) == keys
+    assert site.ids("published.t") == [1, 2]
+
+
+def test_rules_read_only_their_partition(site):
+    rules = "[{unique: n}, {row_count: {max: 2}}, {name: top, sql: 'select * from t where n = (select max(n) from t)'"
+    site.table(DAILY, f"rules: {rules}, warn_above: 0}}]")
+    site.deliver("id,at,n", f"1,{ONE},1", f"2,{ONE},2", f"3,{TWO},1")
+    site.load()
+    attempts = site.publish()
+    assert outcomes(attempts) == {ONE: "published", TWO: "published"}
+    assert [verdict([attempt], "top").sample[0]["id"] for attempt in attempts] == [2, 3]
+
+
+@pytest.mark.parametrize("gate", ["ingestion", "quality"])
+def test_a_key_holds_across_partitions_even_when_one_is_held_back(site, gate):
+    rules = "rules: [{unique: id, scope: table}, {between: n, min: 0}]"
+    site.table(DAILY + rules * (gate == "ingestion"), rules * (gate == "quality"))
+    site.deliver("id,at,n", f"1,{ONE},1")
+    site.run()
+    site.deliver("id,at,n", f"2,{ONE},-1", f"1,{TWO},1")  # 1 moves to the second day, but the first is bad
+    site.run()
+    assert site.ids("published.t") == [1]
+    site.deliver("id,at,n", f"2,{ONE},1", f"1,{TWO},1")
+    site.run()
+    assert site.ids("published.t") == [1, 2]
+
+
+@pytest.mark.parametrize("gate", ["ingestion", "quality"])
+def test_an_override_admits_one_partition(site, gate):
+    site.table(DAILY + POSITIVE * (gate == "ingestion"), POSITIVE * (gate == "quality"))
+    site.deliver("id,at,n", f"1,{ONE},-1", f"2,{TWO},-1", f"3,{THREE},1")
+    site.run()
+    with pytest.raises(AssayError, match="--partition"):
+        site.override("between_n")
+    site.override("between_n", partition=TWO)
+    site.load(origin="held")
+    site.publish(only_pending=True)
+    assert site.ids("published.t") == [2, 3]
+    assert site.run()[gate == "quality"][TWO] != "blocked"
+    assert site.ids("published.t") == [2, 3]
+
+
+def test_quarantine_and_replay_by_partition(site):
+    site.table(f"{DAILY}rules: [{{between: n, min: 0, quarantine: true}}]")
+    site.deliver("id,at,n", f"1,{ONE},1", f"2,{ONE},-1", f"3,{TWO},1", f"4,{TWO},-1")
+    site.run()
+    site.deliver("id,at,n", f"5,{TWO},1")
+    site.run()
+    assert site.ids("assay_raw.quarantine_t") == [2]
+    site.rules("ingestion", DAILY)
+    assert outcomes(site.load(origin="quarantine")) == {ONE: "loaded"}
+    site.publish()
+    assert (site.ids("published.t"), site.ids("assay_raw.quarantine_t")) == ([1, 2, 5], [])
+
+
+def test_partitioning_a_table_anew(site):
+    site.table(quality=POSITIVE)
+    site.deliver("id,at,n", f"1,{ONE},1")
+    site.run()
+    site.rules("ingestion", DAILY)
+    site.deliver("id,at,n", f"2,{TWO},1", f"3,{THREE},-1")
+    assert (site.run()[1], site.ids("published.t")) == ({TWO: "blocked", THREE: "blocked"}, [1])
+    site.deliver("id,at,n", f"3,{THREE},1")
+    site.run()
+    assert (site.ids("published.t"), site.pending()) == ([2, 3], [])
+    site.rules("ingestion", DAILY.replace("day", "month"))
+    site.deliver("id,at,n", f"3,{THREE},1", "4,2024-02-01,1")
+    assert "would replace all stored rows" in verdict(site.load(), "delivery").message
+    site.override("delivery", partition="2024-01")
+    assert (set(outcomes(site.load(origin="held")).values()), site.ids("raw.t")) == ({"blocked"}, [2, 3])
+    site.override("delivery", partition="all")
+    site.load(origin="held")
+    assert (list(outcomes(site.publish())), site.ids("published.t")) == (["2024-01", "2024-02"], [3, 4])
+
+
+def test_a_backfill_groups_its_queries(site, monkeypatch):
+    from assay.warehouse import engine_for
+
+    engine, queries = engine_for(site.url), []
+    monkeypatch.setattr(
+        engine, "fetch", lambda self, query, fetch=engine.fetch: queries.append(1) or fetch(self, query)
+    )
+    counts = []
+    for table, last in (("w", 1), ("a", 3), ("b", 30)):
+        site.table(f"{DAILY}rules: [{{unique: id}}, {{between: n, min: 0, warn_above: 0}}]", table=table)
+        site.deliver("id,at,n", *(f"{day},2024-01-{day:02},-1" for day in range(1, last + 1)), name=table)
+        queries.clear()
+        assert len(site.run(table, **days(1, last))[1]) == last
+        counts.append(len(queries))
+    assert counts[1] == counts[2]

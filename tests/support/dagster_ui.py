@@ -1,0 +1,49 @@
+"""Asks a running Dagster for things, as its UI does."""
+
+import requests
+
+from tests.support.command import until
+
+ENDED = ("SUCCESS", "FAILURE", "CANCELED")
+
+
+class Dagster:
+    def __init__(self, url):
+        self.url = url
+
+    def ask(self, query, **variables):
+        answer = requests.post(f"{self.url}/graphql", json={"query": query, "variables": variables}, timeout=120).json()
+        assert "errors" not in answer, answer
+        return answer["data"]
+
+    def runs(self):
+        """Newest first."""
+        fields = "runId jobName status tags {key value} assetSelection {path} assetCheckSelection {name}"
+        return self.ask(f"{{runsOrError {{... on Runs {{results {{{fields}}}}}}}}}")["runsOrError"]["results"]
+
+    def finish(self, run):
+        return until(
+            lambda: next((r["status"] for r in self.runs() if r["runId"] == run and r["status"] in ENDED), None), run
+        )
+
+    def start(self, location, job, *assets):
+        selector = {"repositoryLocationName": location, "repositoryName": "__repository__", "jobName": job}
+        selector |= {"assetSelection": [{"path": asset.split("/")} for asset in assets]} if assets else {}
+        query = """mutation ($selector: JobOrPipelineSelector!) {launchRun(executionParams: {selector: $selector}) {
+            __typename ... on LaunchRunSuccess {run {runId}} ... on Error {message}}}"""
+        launched = self.ask(query, selector=selector)["launchRun"]
+        assert "run" in launched, launched
+        return launched["run"]["runId"]
+
+    def launch(self, location, job, *assets):
+        return self.finish(self.start(location, job, *assets))
+
+    def materializations(self, asset):
+        query = "query ($key: [String!]!) {assetOrError(assetKey: {path: $key}) {... on Asset {assetMaterializations {runId}}}}"
+        return len(self.ask(query, key=asset.split("/"))["assetOrError"].get("assetMaterializations", []))
+
+    def checks(self, asset):
+        query = """query ($key: [String!]!) {assetNodeOrError(assetKey: {path: $key}) {... on AssetNode {
+            assetChecksOrError {... on AssetChecks {checks {name executionForLatestMaterialization {status}}}}}}}"""
+        checks = self.ask(query, key=asset.split("/"))["assetNodeOrError"]["assetChecksOrError"]["checks"]
+        return {check["name"]: (check["executionForLatestMaterialization"] or {}).get("status") for check in checks}
