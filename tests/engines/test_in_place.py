@@ -109,8 +109,9 @@ def test_tables_are_listed_and_found_whatever_their_case(remote):
 
 def test_every_portable_type_comes_out_as_arrow(remote):
     table = as_arrow(
-        """select 1::bigint i, 0.1::double f, 1.25::decimal(9, 2) d, true b, 'é' s, 'ab'::blob bytes, date '2025-01-02' as day,
-        time '01:02:03.000004' t, timestamp '2025-01-02 03:04:05.000006' wall, timestamptz '2025-01-02 03:04:05Z' instant"""
+        """select 1::bigint i, 0.1::double f, 1.25::decimal(9, 2) d, true b, 'é' s, 'ab'::blob bytes,
+        date '2025-01-02' as day, time '01:02:03.000004' t, timestamp '2025-01-02 03:04:05.000006' wall,
+        timestamptz '2025-01-02 03:04:05Z' instant"""
     )
     remote.put("events", table)
     rows = remote.warehouse.find("events")

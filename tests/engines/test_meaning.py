@@ -1,12 +1,19 @@
 """SQL and patterns keep their meaning where Trino's or Snowflake's own would differ."""
 
+import random
+
 import pytest
 import re2
 
-from tests.support.engines import failing
+from assay.errors import RuleError
+from assay.sql import build
+from assay.warehouse._snowflake_sql import posix
+from tests.support.engines import as_arrow
+from tests.verdicts.test_patterns import LETTERS, ROUNDS, valid_patterns
 
-ROW = """select 1 id, 7 seven, 0 zero, null::int nothing, 1.00::decimal(9, 2) price, 'A.b%' word, date '2025-03-09' sunday,
-    date '2025-03-01' start, timestamp '2025-03-09 23:59:59.999999' late, timestamptz '2025-03-10 02:30:00Z' instant"""
+ROW = """select 1 id, 7 seven, 0 zero, null::int nothing, 1.00::decimal(9, 2) price, 'A.b%' word,
+    date '2025-03-09' sunday, date '2025-03-01' start, timestamp '2025-03-09 23:59:59.999999' late,
+    timestamptz '2025-03-10 02:30:00Z' instant"""
 TRUTHS = {
     "numbers": [
         "seven / 2 = 3.5",
@@ -76,6 +83,10 @@ def test_aggregates_are_exact(engine):
     assert {r.name: r.value for r in results} == pytest.approx(expected), results
 
 
+def words_from(rng):
+    return sorted({"".join(rng.choices(LETTERS + "\0", k=rng.randint(0, 3))) for _ in range(200)})
+
+
 def test_patterns_mean_what_they_do_in_re2(remote):
     words = [
         "",
@@ -83,9 +94,8 @@ def test_patterns_mean_what_they_do_in_re2(remote):
         "a\n",
         "a\rb",
         "A",
-        "é",
         "É",
-        "K",
+        "\u212a",
         "😀",
         "٣",
         "7",
@@ -97,27 +107,40 @@ def test_patterns_mean_what_they_do_in_re2(remote):
         "<41>",
         "'",
     ]
-    patterns = [
-        *(
-            "",
-            "a$",
-            ".*",
-            "(?s).+",
-            r"\d",
-            r"\w+",
-            r"a\s",
-            r"\pL",
-            "(?i)[ék]",
-            r"a\b.\bb",
-            r"\Ba|7",
-            "[^a]",
-            "a??|7{1,2}?",
-        ),
-        *(r"[]\\^]+", r"[a\-b]{3}", r"\Q(?:\E", "<41>", "[[:punct:]]", r"[^\x00-\x{10FFFF}]|A", r"\x{1F600}"),
-    ]
-    rules = [{"matches": "word", "pattern": pattern, "name": f"/{pattern}/"} for pattern in patterns]
-    for pattern, result in zip(patterns, remote.check(rules, t={"word": words}), strict=True):
-        assert failing(result) == [n for n, word in enumerate(words, 1) if not re2.fullmatch(pattern, word)], pattern
+    patterns = r"""a$ .* (?s).+ \d \w+ a\s \pL (?i)[ék] a\b.\bb \Ba|7 [^a] a??|7{1,2}? []\\^]+ [a\-b]{3} \Q(?:\E <41>
+        [[:punct:]] [^\x00-\x{10FFFF}]|A \x{1F600} ()""".split()  # noqa: SIM905
+    remote.put("t", as_arrow({"word": words}))
+    matched = [remote.warehouse.full_match(build.column("word"), pattern) for pattern in patterns]
+    rows = remote.warehouse.fetch(build.select([build.column("word"), *matched], remote.warehouse.find("t").source))
+    assert sorted(rows.values) == sorted((w, *(bool(re2.fullmatch(p, w)) for p in patterns)) for w in words)
+
+
+def test_generated_patterns_on_trino(trino):
+    rng = random.Random(21)
+    words = words_from(rng)
+    trino.put("t", as_arrow({"word": words}))
+    for _ in range(ROUNDS):
+        # Trino 434 cannot compile a repeat of nothing, as in (a{0}){2}, and says so.
+        patterns = [r".*\x00.*", *(pattern for pattern in valid_patterns(rng, 50) if "{0}" not in pattern)]
+        matched = [trino.warehouse.full_match(build.column("word"), pattern) for pattern in patterns]
+        rows = trino.warehouse.fetch(build.select([build.column("word"), *matched], build.table("t"))).values
+        for index, pattern in enumerate(patterns, 1):
+            assert {row[0] for row in rows if row[index]} == set(filter(re2.compile(pattern).fullmatch, words)), pattern
+
+
+def test_generated_patterns_for_snowflake_need_only_posix_syntax():
+    """The emulator takes all of RE2's syntax, so RE2 itself is held to what Snowflake documents."""
+    options = re2.Options()
+    options.posix_syntax = options.word_boundary = options.one_line = True
+    rng = random.Random(22)
+    words = words_from(rng)
+    for pattern in [r".*\x00.*", *valid_patterns(rng, 100 * ROUNDS)]:
+        try:
+            translated = re2.compile(posix(pattern), options)
+        except RuleError:
+            assert "(?m" in pattern
+            continue
+        assert list(filter(translated.fullmatch, words)) == list(filter(re2.compile(pattern).fullmatch, words)), pattern
 
 
 def test_what_cannot_keep_its_meaning_is_an_error(remote):

@@ -80,8 +80,7 @@ def test_one_query_dates_a_schema_and_a_missing_table_fails_alone(snowflake, sal
     folder = workspace(**{name: f"table: {sales.lower()}.{name}\n{rule(limit)}" for name, limit in ages.items()})
     monkeypatch.setenv("ASSAY_WAREHOUSE", snowflake.account.url())
 
-    definitions = freshness_definitions(folder)
-    run = dg.materialize(definitions.assets, resources=definitions.resources)
+    run = freshness_definitions(folder).resolve_job_def("observe").execute_in_process()
 
     verdicts = {found.asset_key.path[-1]: found for found in run.get_asset_check_evaluations()}
     assert {name: found.passed for name, found in verdicts.items()} == {"gone": False, "orders": True, "shops": False}

@@ -80,9 +80,9 @@ def test_a_stream_that_is_left_early_is_cancelled(trino):
 def test_trinos_own_types_are_read_as_on_other_engines(trino):
     trino.server.run(
         f"""create table {trino.schema}.own as select * from (values
-        (1, cast('a' as char(3)), array[1, null], timestamp '2025-01-01 23:00 -05:00', timestamp '2025-01-01 23:59:59.999999999'),
-        (2, cast('abc' as char(3)), array[1, null], timestamp '2025-01-02 13:00 +09:00', timestamp '2025-01-02 00:00:00'),
-        (3, cast('ab' as char(3)), array[2], timestamp '2025-01-02 01:00 +09:00', timestamp '2025-01-02 00:00:00')
+        (1, char 'a', array[1, null], timestamp '2025-01-01 23:00 -05:00', timestamp '2025-01-01 23:59:59.999999999'),
+        (2, char 'abc', array[1, null], timestamp '2025-01-02 13:00 +09:00', timestamp '2025-01-02 00:00:00'),
+        (3, char 'ab', array[2], timestamp '2025-01-02 01:00 +09:00', timestamp '2025-01-02 00:00:00')
         ) v (id, code, tags, instant, fine)"""
     )
     rules = """

@@ -24,7 +24,11 @@ os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
 def offline_duckdb():
     """Within it, a database that the emulator opens cannot download an extension."""
     connect, offline = duckdb.connect, {"autoinstall_known_extensions": False, "threads": 1}
-    return mock.patch("duckdb.connect", lambda database, config: connect(database, config=config | offline))
+
+    def connect_offline(*arguments, config=(), **options):
+        return connect(*arguments, config=dict(config) | offline, **options)
+
+    return mock.patch("duckdb.connect", connect_offline)
 
 
 def _with_time_zones(alter_session):

@@ -12,7 +12,7 @@ Mend = Callable[[Sql], Sql | None]  # what replaces a node; None leaves it
 
 _TYPE = "assay_type"
 _Type = exp.DataType.Type
-_CASTS: dict[_Type, str] = {
+_CASTS: dict[exp.DType, str] = {
     _Type.DATE: "date",
     _Type.TIME: "time",
     _Type.TIMESTAMP: "timestamp",

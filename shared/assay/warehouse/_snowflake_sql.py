@@ -15,7 +15,7 @@ from assay.warehouse._meaning import Meaning
 from assay.warehouse._rewrites import double, non_zero, type_of
 
 # Every literal character is written as <hex> first, so that what remains is syntax and can be replaced as text.
-_MARKED = Flavour(lambda code: f"<{code:X}>", end="$", max_repeat=1000)
+_MARKED = Flavour(lambda code: f"<{code:X}>", end="$", max_repeat=1000, first=0)
 _Type = exp.DataType.Type
 # A bare TIMESTAMP means what the account says, and a TIMESTAMP_TZ keeps an offset of its own.
 _EXPLICIT = {_Type.TIMESTAMP: _Type.TIMESTAMPNTZ, _Type.TIMESTAMPTZ: _Type.TIMESTAMPLTZ}
@@ -23,6 +23,8 @@ _EXPLICIT = {_Type.TIMESTAMP: _Type.TIMESTAMPNTZ, _Type.TIMESTAMPTZ: _Type.TIMES
 
 def _character(mark: re.Match[str]) -> str:
     character = chr(int(mark[1], 16))
+    if character < " ":
+        return f"\\x{ord(character):02X}"
     return f"\\{character}" if character in string.punctuation and character not in "_<>`'" else character
 
 

@@ -15,7 +15,7 @@ from assay.warehouse import _rewrites
 from assay.warehouse._meaning import Meaning
 from assay.warehouse._rewrites import double, of_type, type_of
 
-_REGEX = Flavour(lambda code: f"\\x{{{code:X}}}", end=r"\z", max_repeat=1000)
+_REGEX = Flavour(lambda code: f"\\x{{{code:X}}}", end=r"\z", max_repeat=1000, first=0)
 _CLOCKS = {"time": "TIME({})", "timestamp": "TIMESTAMP({})", "timestamptz": "TIMESTAMP({}) WITH TIME ZONE"}
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ, exp.Between, exp.In)
 _NESTED = ("array", "map", "row", "json")

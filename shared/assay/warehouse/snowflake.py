@@ -1,10 +1,11 @@
 """Snowflake, for checking tables in place, through a URL or a connection such as dagster-snowflake's."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -14,13 +15,13 @@ from snowflake.connector.errors import Error, ProgrammingError
 from sqlglot import exp
 
 from assay.columns import Column, Portable, match_name
-from assay.errors import AssayError, DataError, QueryError, RuleError, WarehouseError, did_you_mean, scrub
+from assay.errors import DataError, QueryError, RuleError, WarehouseError, did_you_mean, scrub
 from assay.sql import build
 from assay.sql.build import Sql
 from assay.warehouse import _snowflake_sql
-from assay.warehouse.base import Relation, Rows, Warehouse
+from assay.warehouse._in_place import Absent, InPlace
+from assay.warehouse.base import Relation, Rows
 
-_MEANING = _snowflake_sql.Snowflake()
 _PORTABLE: dict[str, Portable] = {
     "TEXT": "text",
     "BOOLEAN": "boolean",
@@ -47,10 +48,6 @@ _ABSENT = (2003, 2043)  # error numbers; Snowflake gives the same for what a rol
 _TIMED_OUT = "cancelled by the client due to a timeout"
 
 
-class _Absent(QueryError):
-    """A statement named something that is not there."""
-
-
 @dataclass(frozen=True)
 class _Entry:
     """A table or view, spelt as it is stored."""
@@ -74,13 +71,14 @@ def _arguments(url: str) -> dict[str, Any]:
     raise WarehouseError(scrub(f"{url} is not a Snowflake URL: {problem}", url))
 
 
-class Engine(Warehouse):
+class Engine(InPlace):
     title = "Snowflake"
     dialect = "snowflake"
+    meaning = _snowflake_sql.Snowflake()
+    set_zone = "ALTER SESSION SET TIMEZONE ="
 
     def __init__(self, connection: Any) -> None:
         super().__init__(connection)
-        self._zone: str | None = None  # the session's, once it is known
         self._schemas: dict[tuple[str, ...], list[_Entry]] = {}
 
     @classmethod
@@ -108,9 +106,9 @@ class Engine(Warehouse):
             with closing(self.connection.cursor()) as cursor:
                 cursor.execute(statement, timeout=math.ceil(self.timeout.total_seconds()))
                 yield cursor
-        except ProgrammingError as error:
-            raise self._refusal(error) from None
         except Error as error:
+            if isinstance(error, ProgrammingError) and not (error.sqlstate or "").startswith("08"):
+                raise self._refusal(error) from None
             raise WarehouseError(f"The connection to the Snowflake warehouse failed: {scrub(_cause(error))}") from None
 
     def _refusal(self, error: ProgrammingError) -> QueryError:
@@ -119,7 +117,7 @@ class Engine(Warehouse):
         if _TIMED_OUT in cause:
             return self.timed_out()
         if error.errno in _ABSENT:
-            return _Absent(cause)
+            return Absent(cause)
         return QueryError(cause) if (error.sqlstate or "").startswith(("42", "57")) else DataError(cause)
 
     def _read_schema(self, database: str | None, schema: str) -> list[_Entry]:
@@ -131,16 +129,20 @@ class Engine(Warehouse):
         views = build.select([*names, exp.null()], build.table(*catalog, "VIEWS"), here)
         return [_Entry(*row) for row in self.fetch(build.union_all([tables, views])).values]
 
+    @cached_property
+    def _current_schema(self) -> str | None:
+        return self.fetch(build.select([exp.CurrentSchema()])).values[0][0]
+
     def _schema(self, *place: str) -> list[_Entry]:
         """One query for each schema, for as long as this object lives: a run sees the catalog as it first was."""
-        *database, schema = place or (self.connection.schema,)
+        *database, schema = place or (self._current_schema,)
         if schema is None:
             return []
         key = tuple(part.upper() for part in (*database, schema))
         if key not in self._schemas:
             found: list[_Entry] = []
             for spelling in dict.fromkeys([*database, *map(str.upper, database)] or [""]):
-                with suppress(_Absent):
+                with suppress(Absent):
                     found = found or self._read_schema(spelling, schema)
             self._schemas[key] = found
         chosen = _match(schema, {entry.schema for entry in self._schemas[key]})
@@ -155,7 +157,7 @@ class Engine(Warehouse):
         if (entry := self._entry(*parts)) is None:
             return None
         table = build.table(*(entry.database, entry.schema, entry.name)[-max(2, len(parts)) :])
-        return Relation(table, self._columns(table))
+        return Relation(table, self.describe(table))
 
     def tables(self, *schema: str) -> list[str]:
         return sorted({entry.name for entry in self._schema(*schema)})
@@ -171,57 +173,28 @@ class Engine(Warehouse):
             )
         return entry.altered.astimezone(UTC)
 
-    def _columns(self, source: Sql) -> tuple[Column, ...]:
-        with self._running(self.sql(build.select([exp.Star()], source).limit(0))) as cursor:
-            return tuple(map(_column, cursor.description))
+    def _session_zone(self) -> str:
+        with self._running("SHOW PARAMETERS LIKE 'TIMEZONE'") as cursor:
+            return cursor.fetchone()[1].replace("Etc/UTC", "UTC")
 
-    def describe(self, query: exp.Query) -> tuple[Column, ...]:
-        return self._columns(query)
+    def _column(self, field: Any) -> Column:
+        native = FIELD_ID_TO_NAME[field.type_code]
+        if native == "FIXED":
+            return Column(
+                field.name, "decimal" if field.scale else "integer", f"NUMBER({field.precision},{field.scale})"
+            )
+        if native == "REAL":  # of 64 bits, whatever it was declared as
+            return Column(field.name, "float", "DOUBLE")
+        return Column(field.name, _PORTABLE.get(native, "other"), native)
 
     def fetch(self, query: exp.Query) -> Rows:
-        with self._running(self.sql(_with_names(query))) as cursor:
-            return Rows([field.name for field in cursor.description], cursor.fetchall())
-
-    def stream(self, query: exp.Query) -> Iterator[Sequence[tuple[Any, ...]]]:
-        with self._running(self.sql(query)) as cursor:
-            yield from iter(lambda: cursor.fetchmany(10_000), [])
-
-    def _set_zone(self, zone: str) -> None:
-        if zone != self._zone:
-            with self._running(f"ALTER SESSION SET TIMEZONE = {self.sql(build.text(zone))}"):
-                self._zone = zone
-
-    @contextmanager
-    def snapshot(self, timezone: str) -> Iterator[None]:
-        """Snowflake's transactions read what is committed, so each query sees the table as it then is."""
-        if self._zone is None:
-            with self._running("SHOW PARAMETERS LIKE 'TIMEZONE'") as cursor:
-                self._zone = cursor.fetchone()[1].replace("Etc/UTC", "UTC")
-        before = self._zone
-        self._set_zone(timezone)
-        try:
-            yield
-        finally:
-            with suppress(AssayError):
-                self._set_zone(before)
-
-    def full_match(self, value: Sql, pattern: str) -> Sql:
-        return _MEANING.matches(value, pattern, whole=True)
+        return super().fetch(_with_names(query))
 
     def without_nan(self, value: Sql, column: Column) -> Sql | None:
         """A TIMESTAMP_TZ, too, is read as on the other engines: its own offset would decide its date and hour."""
         if column.native == "TIMESTAMP_TZ":
             return build.cast(value, "timestamptz")
         return super().without_nan(value, column)
-
-    def wall_time(self, instant: Sql, zone: str) -> Sql:
-        return _MEANING.wall_time(instant, build.text(zone))
-
-    def instant(self, wall_time: Sql, zone: str) -> Sql:
-        return _MEANING.instant(wall_time, build.text(zone))
-
-    def adapt(self, tree: Sql, dialect: str) -> Sql:
-        return _MEANING.from_duckdb(tree) if dialect == "duckdb" else tree
 
     def sql(self, tree: Sql) -> str:
         return super().sql(_snowflake_sql.spelt(tree))
@@ -234,15 +207,6 @@ def _cause(error: Exception) -> str:
 def _match(name: str, names: set[str]) -> str | None:
     """Between ORDERS and "Orders", `orders` means what it would in Snowflake."""
     return name.upper() if name not in names and name.upper() in names else match_name(name, names)
-
-
-def _column(field: Any) -> Column:
-    native = FIELD_ID_TO_NAME[field.type_code]
-    if native == "FIXED":
-        return Column(field.name, "decimal" if field.scale else "integer", f"NUMBER({field.precision},{field.scale})")
-    if native == "REAL":  # of 64 bits, whatever it was declared as
-        return Column(field.name, "float", "DOUBLE")
-    return Column(field.name, _PORTABLE.get(native, "other"), native)
 
 
 def _with_names(query: exp.Query) -> exp.Query:

@@ -2,13 +2,12 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import trino
-from sqlglot import exp
 from trino.exceptions import HttpError, TrinoDataError, TrinoQueryError
 
 from assay.columns import Column, Portable
@@ -16,9 +15,9 @@ from assay.errors import AssayError, DataError, QueryError, WarehouseError, did_
 from assay.sql import build
 from assay.sql.build import Sql
 from assay.warehouse import _trino_sql
-from assay.warehouse.base import Relation, Rows, Warehouse
+from assay.warehouse._in_place import Absent, InPlace
+from assay.warehouse.base import Relation
 
-_MEANING = _trino_sql.Trino()
 _PORTABLE: dict[str, Portable] = {
     **dict.fromkeys(("varchar", "char", "uuid", "unknown"), "text"),
     **dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), "integer"),
@@ -39,10 +38,6 @@ _ABOUT_SQL = re.compile(
 )
 
 
-class _Absent(QueryError):
-    """A statement named a table, schema or catalog that is not there."""
-
-
 def _arguments(url: str) -> dict[str, Any]:
     """Raises ValueError."""
     parts = urlsplit(url)
@@ -51,7 +46,8 @@ def _arguments(url: str) -> dict[str, Any]:
         raise ValueError("write trino://user@host:port/catalog/schema; the catalog and schema may be left out.")
     for name in options.keys() - _OPTIONS:
         raise ValueError(f"'{name}' is not one of the options {', '.join(_OPTIONS)}.{did_you_mean(name, _OPTIONS)}")
-    user, auth = unquote(parts.username), None
+    user = unquote(parts.username)
+    auth: trino.auth.Authentication | None = None
     if parts.password:
         auth = trino.auth.BasicAuthentication(user, unquote(parts.password))
     elif "access_token" in options:
@@ -70,11 +66,11 @@ def _arguments(url: str) -> dict[str, Any]:
     }
 
 
-class Engine(Warehouse):
+class Engine(InPlace):
     title = "Trino"
     dialect = "trino"
-
-    _zone: str | None = None  # the session's, once it is known
+    meaning = _trino_sql.Trino()
+    set_zone = "SET TIME ZONE"
 
     @classmethod
     @contextmanager
@@ -91,10 +87,10 @@ class Engine(Warehouse):
         with closing(connection):
             engine = cls(connection)
             try:
-                engine._session_zone()
+                engine._zone = engine._session_zone()
             except AssayError as error:
-                cause = error.__context__ or error
-                raise WarehouseError(scrub(f"Cannot reach the warehouse {url}: {cause}", url)) from None
+                problem = f"Cannot reach the warehouse {url}: {error.__context__ or error}"
+                raise WarehouseError(scrub(problem, url)) from None
             yield engine
 
     @contextmanager
@@ -121,67 +117,26 @@ class Engine(Warehouse):
         except _FAILURES as error:
             raise WarehouseError(f"The connection to the Trino warehouse was lost: {scrub(error)}") from None
 
-    def _run(self, statement: str) -> list[Any]:
-        with self._running(statement) as cursor:
-            return cursor.fetchall()
+    def _session_zone(self) -> str:
+        return self._run("SELECT current_timezone()").values[0][0]
+
+    def _column(self, field: Any) -> Column:
+        return Column(field.name, _PORTABLE.get(re.sub(r"\(.*\)", "", field.type_code), "other"), field.type_code)
 
     def find(self, *parts: str) -> Relation | None:
         """Trino's names have no case."""
         table = build.table(*(part.lower() for part in parts))
         try:
-            return Relation(table, self._columns(table))
-        except _Absent:
+            return Relation(table, self.describe(table))
+        except Absent:
             return None
 
     def tables(self, *schema: str) -> list[str]:
         place = f" FROM {self.sql(build.table(*schema))}" if schema else ""
         try:
-            return sorted(name for (name,) in self._run(f"SHOW TABLES{place}"))
-        except _Absent:
+            return sorted(name for (name,) in self._run(f"SHOW TABLES{place}").values)
+        except Absent:
             return []
-
-    def _columns(self, source: Sql) -> tuple[Column, ...]:
-        with self._running(self.sql(build.select([exp.Star()], source).limit(0))) as cursor:
-            cursor.fetchall()
-            return tuple(
-                Column(field.name, _portable(field.type_code), field.type_code) for field in cursor.description
-            )
-
-    def describe(self, query: exp.Query) -> tuple[Column, ...]:
-        return self._columns(query)
-
-    def fetch(self, query: exp.Query) -> Rows:
-        with self._running(self.sql(query)) as cursor:
-            values = [tuple(row) for row in cursor.fetchall()]
-            return Rows([field.name for field in cursor.description], values)
-
-    def stream(self, query: exp.Query) -> Iterator[Sequence[tuple[Any, ...]]]:
-        with self._running(self.sql(query)) as cursor:
-            while page := cursor.fetchmany(10_000):
-                yield [tuple(row) for row in page]
-
-    def _session_zone(self) -> str:
-        self._zone = self._zone or self._run("SELECT current_timezone()")[0][0]
-        return self._zone
-
-    def _set_zone(self, zone: str) -> None:
-        if zone != self._zone:
-            self._run(f"SET TIME ZONE {self.sql(build.text(zone))}")
-            self._zone = zone
-
-    @contextmanager
-    def snapshot(self, timezone: str) -> Iterator[None]:
-        """Few of Trino's connectors hold a snapshot across statements, so each query sees the table as it then is."""
-        before = self._session_zone()
-        self._set_zone(timezone)
-        try:
-            yield
-        finally:
-            with suppress(AssayError):
-                self._set_zone(before)
-
-    def full_match(self, value: Sql, pattern: str) -> Sql:
-        return _MEANING.matches(value, pattern, whole=True)
 
     def without_nan(self, value: Sql, column: Column) -> Sql | None:
         """Instants and padded text, too, are read as the other engines read them."""
@@ -194,26 +149,13 @@ class Engine(Warehouse):
     def same(self, left: Sql, right: Sql) -> Sql:
         return build.all_of(_trino_sql.hashable(left, right), super().same(left, right))
 
-    def wall_time(self, instant: Sql, zone: str) -> Sql:
-        return _MEANING.wall_time(instant, build.text(zone))
-
-    def instant(self, wall_time: Sql, zone: str) -> Sql:
-        return _MEANING.instant(wall_time, build.text(zone))
-
-    def adapt(self, tree: Sql, dialect: str) -> Sql:
-        return _MEANING.from_duckdb(tree) if dialect == "duckdb" else tree
-
     def sql(self, tree: Sql) -> str:
         return super().sql(_trino_sql.spelt(tree))
-
-
-def _portable(native: str) -> Portable:
-    return _PORTABLE.get(re.sub(r"\(.*\)", "", native), "other")
 
 
 def _refusal(error: TrinoQueryError) -> QueryError:
     """An error that is not known to be about the SQL may quote a value."""
     name, cause = error.error_name or "", re.sub(r"^line \d+:\d+: ", "", error.message)
     if name in _ABSENT:
-        return _Absent(cause)
+        return Absent(cause)
     return QueryError(cause) if _ABOUT_SQL.fullmatch(name) else DataError(cause)
