@@ -37,7 +37,8 @@ def complaints(text):
 
 def test_the_committed_schema_is_current():
     Draft202012Validator.check_schema(SCHEMA)
-    assert rule_file_schema() == SCHEMA, "run: python -m assay.jsonschema > docs/rule-file.schema.json"
+    current = json.loads(json.dumps(rule_file_schema()))
+    assert current == SCHEMA, "run: python -m assay.jsonschema > docs/rule-file.schema.json"
 
 
 def test_the_schema_accepts_every_example():
