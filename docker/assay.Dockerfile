@@ -2,10 +2,8 @@
 # The build context is this repository.
 ARG BASE_IMAGE=python:3.11-slim
 
-FROM ${BASE_IMAGE} AS tools
+FROM ${BASE_IMAGE} AS package
 RUN python3 -m pip install --no-cache-dir --target /tools uv==0.13.15
-
-FROM tools AS package
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY shared/assay shared/assay
@@ -21,13 +19,14 @@ COPY pyproject.toml constraints.txt /opt/assay/
 # Optional dependencies of the distribution, separated by spaces: "s3 snowflake".
 ARG EXTRAS=""
 # Nothing can be compiled later on a read-only file system, and slim images ship the standard library uncompiled.
-RUN --mount=type=bind,from=tools,source=/tools,target=/tools \
-    /tools/bin/uv venv --no-cache --python python3 /opt/venv \
+RUN python3 -m pip install --no-cache-dir --target /tools uv==0.13.15 \
+    && /tools/bin/uv venv --no-cache --python python3 /opt/venv \
     && /tools/bin/uv pip install --no-cache --python /opt/venv --compile-bytecode \
         --constraints /opt/assay/constraints.txt --requirements /opt/assay/pyproject.toml \
         $(printf -- '--extra %s ' k8s ${EXTRAS}) \
     && python3 -m compileall -q -x '/(tests?|site-packages)/' \
         "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
+    && rm -r /tools \
     && useradd --uid 10001 --no-create-home --home-dir /tmp assay
 # Assay comes last, so that a change to it leaves the large layer above as it is.
 COPY --from=package /opt/venv /opt/venv

@@ -1,19 +1,15 @@
 # One team's location on top of Assay's image. The build context is a workspace.
 ARG ASSAY_IMAGE=assay
-
-FROM ${ASSAY_IMAGE} AS tools
-USER 0
-# The base image's own Python has pip; Assay's environment has none.
-RUN "$(readlink -f /opt/venv/bin/python)" -m pip install --no-cache-dir --target /tools uv==0.13.15
-
 FROM ${ASSAY_IMAGE}
 ARG LOCATION
 USER 0
 WORKDIR /workspace
 COPY locations/${LOCATION}/pyproject.toml locations/${LOCATION}/
-RUN --mount=type=bind,from=tools,source=/tools,target=/tools \
-    /tools/bin/uv pip install --no-cache --python /opt/venv --compile-bytecode \
-        --constraints /opt/assay/constraints.txt --requirements "locations/${LOCATION}/pyproject.toml"
+# The base image's own Python has pip; Assay's environment has none.
+RUN "$(readlink -f /opt/venv/bin/python)" -m pip install --no-cache-dir --target /tools uv==0.13.15 \
+    && /tools/bin/uv pip install --no-cache --python /opt/venv --compile-bytecode \
+        --constraints /opt/assay/constraints.txt --requirements "locations/${LOCATION}/pyproject.toml" \
+    && rm -r /tools
 # The pattern makes alerts.yaml optional. The workspace file is replaced by one that lists this location alone.
 COPY workspace.yaml alerts.yam[l] ./
 COPY locations/${LOCATION} locations/${LOCATION}
