@@ -5,12 +5,13 @@ import os
 import signal
 import socket
 import subprocess
-import sys
+import sysconfig
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Self
 
-from assay.dagster.workspace import dagster_home, entries
+from assay.dagster.workspace import dagster_home, entries, open_instance
 from assay.errors import AssayError
 from assay.settings import Settings
 
@@ -44,22 +45,18 @@ class Stack:
                 *(("--attribute", entry.attribute) if entry.attribute else ()),
             ]
         self.servers = settings.state / "servers.yaml"
-        self.commands["daemon"] = ["dagster.daemon", "run", "--workspace", str(self.servers)]
-        self.commands["webserver"] = ["dagster_webserver", "--workspace", str(self.servers), "--host", HOST]
+        self.commands["daemon"] = ["dagster-daemon", "run", "--workspace", str(self.servers)]
+        self.commands["webserver"] = ["dagster-webserver", "--workspace", str(self.servers), "--host", HOST]
         self.commands["webserver"] += ["--port", str(self.ports["webserver"])]
         self.environment = {"ASSAY_DAGSTER_URL": self.url, **os.environ, "DAGSTER_DISABLE_TELEMETRY": "1"}
         self.environment["DAGSTER_HOME"] = str(dagster_home(settings))
 
     def __enter__(self) -> Self:
-        import dagster as dg
-
         self.logs.mkdir(parents=True, exist_ok=True)
         servers = [{"host": HOST, "port": self.ports[e.name], "location_name": e.name} for e in self.locations]
         self.servers.write_text(json.dumps({"load_from": [{"grpc_server": server} for server in servers]}))
-        os.environ["DAGSTER_HOME"], before = self.environment["DAGSTER_HOME"], os.environ.get("DAGSTER_HOME")
-        with dg.DagsterInstance.get() as instance:  # its tables are made once, before several processes race to
-            instance.get_run_records(limit=1)
-        os.environ.pop("DAGSTER_HOME") if before is None else os.environ.update(DAGSTER_HOME=before)
+        with open_instance(self.settings):  # makes its tables once, before several processes race to
+            pass
         try:
             self.start(*(entry.name for entry in self.locations))
             self.start("daemon", "webserver")
@@ -73,9 +70,10 @@ class Stack:
 
     def start(self, *names: str) -> None:
         for name in names:
+            program, *arguments = self.commands[name]
             with (self.logs / f"{name}.log").open("ab") as log:
                 self.running[name] = subprocess.Popen(
-                    [sys.executable, "-m", *self.commands[name]],
+                    [Path(sysconfig.get_path("scripts"), program), *arguments],
                     cwd=self.settings.root,
                     env=self.environment,
                     stdin=subprocess.DEVNULL,

@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from assay.checking.judging import Verdicts, judge, judge_stored
+from assay.checking.judging import judge, judge_stored
 from assay.checking.scope import Name, Scope, folded
 from assay.checking.summary import summarise
 from assay.checking.values import counted
@@ -19,7 +19,7 @@ from assay.errors import AssayError, RuleError, SourceError
 from assay.gates.deciding import by_partition
 from assay.gates.desk import delivery, file_modified
 from assay.gates.layout import PUBLISHED, RAW
-from assay.gates.stored import changed_at
+from assay.gates.stored import changed_at, judge_strays
 from assay.gates.tables import find_stored, records_of
 from assay.gates.traits import Traits, guarded, require_sensitive
 from assay.gates.versions import Records
@@ -89,9 +89,11 @@ class Checker:
         rules = file.rules if rules is None else rules
         with ExitStack() as stack:
             scope, traits = self.scope(file, stack)
-            scope, strays = _partitioned(replace(scope, history=self.history), traits)
-            verdicts: Verdicts = judge(rules, scope).results if sets_aside else judge_stored(rules, scope)
-        return [*summarise(verdicts.items()), *strays]
+            parts, strays = _partitioned(replace(scope, history=self.history), traits)
+            if sets_aside:
+                return [*summarise(judge(rules, parts).results.items()), *strays]
+            outside = judge_strays(rules, scope, traits.calendar) if strays and traits.calendar else {}
+            return summarise((judge_stored(rules, parts) | outside).items())
 
     def _stored(self, name: Name) -> Relation | None:
         if self.warehouse is None or folded(name) in self.data:

@@ -9,6 +9,7 @@ from assay.errors import AssayError
 from assay.fields import parse_duration
 
 WORKSPACE_FILE = "workspace.yaml"
+FOREVER = timedelta(days=100_000)  # about as long as timers and dates can hold
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,6 @@ class Settings:
 
 def duration_setting(variable: str, default: str) -> timedelta:
     try:
-        return parse_duration(os.environ.get(variable) or default)
-    except ValueError as error:
+        return min(parse_duration(os.environ.get(variable) or default), FOREVER)
+    except (ValueError, OverflowError) as error:
         raise AssayError(f"{variable}: {error}") from None

@@ -171,3 +171,11 @@ def test_a_backfill_groups_its_queries(site, monkeypatch):
         assert len(site.run(table, **days(1, last))[1]) == last
         counts.append(len(queries))
     assert counts[1] == counts[2]
+
+
+def test_a_table_checked_in_place_has_its_timeless_rows_checked_too(site):
+    rows = f"(1, date '{ONE}', 1), (2, null, -1), (3, date '2020-01-01', -1), (4, date '2999-01-01', -1)"
+    site.sql(f'create schema sales; create table sales.t as select * from (values {rows}) v(id, "at", n)')
+    site.rules("quality", DAILY + POSITIVE, "sales.t")
+    found = {each.partition: verdict([each], "between_n").sample for each in site.check_published("sales.t")}
+    assert {key: sorted(row["id"] for row in rows) for key, rows in found.items()} == {ONE: [], None: [2, 4]}

@@ -39,7 +39,8 @@ class Dagster:
         return self.finish(self.start(location, job, *assets))
 
     def materializations(self, asset):
-        query = "query ($key: [String!]!) {assetOrError(assetKey: {path: $key}) {... on Asset {assetMaterializations {runId}}}}"
+        query = """query ($key: [String!]!) {
+            assetOrError(assetKey: {path: $key}) {... on Asset {assetMaterializations {runId}}}}"""
         return len(self.ask(query, key=asset.split("/"))["assetOrError"].get("assetMaterializations", []))
 
     def checks(self, asset):

@@ -1,6 +1,5 @@
 """Runs a workspace's assets through Dagster in this process, with no daemon."""
 
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -160,6 +159,5 @@ def open_session(folder: Path, progress: Callable[[Step | Downstream], None]) ->
         locations: list[Location] = []
         on_read.set(locations.append)
         loaded.append((entry.load(), locations))
-    os.environ["DAGSTER_HOME"] = str(workspace.dagster_home(settings))
-    with dg.DagsterInstance.get() as instance:
+    with workspace.open_instance(settings) as instance:
         yield Session(instance, loaded, progress)

@@ -101,3 +101,8 @@ def dagster_home(settings: Settings) -> Path:
     if not (home / "dagster.yaml").exists():
         (home / "dagster.yaml").write_text(_INSTANCE)
     return home
+
+
+def open_instance(settings: Settings) -> dg.DagsterInstance:
+    os.environ["DAGSTER_HOME"] = str(dagster_home(settings))
+    return dg.DagsterInstance.get()

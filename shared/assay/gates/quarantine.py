@@ -13,6 +13,7 @@ from assay.gates.desk import Desk
 from assay.gates.layout import Layer, existing
 from assay.partitions import Key
 from assay.results import DELIVERY, Attempt
+from assay.settings import FOREVER
 from assay.sql import build
 from assay.sql.build import Sql
 from assay.warehouse import Relation, Store, Warehouse
@@ -94,4 +95,4 @@ def with_keys_of(store: Store, table: exp.Table, scope: Scope, rows: Relation, *
 def expire(store: Store, desk: Desk, keep: timedelta | None) -> None:
     table = desk.layer.side("quarantine", desk.file.table)
     if keep is not None and existing(store, table):
-        store.delete(table, build.column(SET_ASIDE_AT) < build.moment(desk.now - keep))
+        store.delete(table, build.column(SET_ASIDE_AT) < build.moment(desk.now - min(keep, FOREVER)))

@@ -1,12 +1,13 @@
 """Judges a table where it is, and changes no rows: checks-only runs, tables checked in place, and freshness."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from sqlglot import exp
 
-from assay.checking.judging import judge_stored
+from assay.checking.judging import Verdicts, judge_stored
+from assay.checking.scope import Scope
 from assay.errors import RuleError
 from assay.gates import versions
 from assay.gates.deciding import by_partition
@@ -15,8 +16,10 @@ from assay.gates.layout import PUBLISHED, RAW, Layer
 from assay.gates.tables import find_stored, records_of
 from assay.gates.traits import Traits
 from assay.gates.versions import Records
-from assay.partitions import Key
+from assay.partitions import Calendar, Key
 from assay.results import DELIVERY, Attempt, Gate, Result
+from assay.rules.base import Rule
+from assay.rules.row import RowRule
 from assay.sql import build
 from assay.tablefile import TableFile
 from assay.warehouse import Relation, Store, Warehouse
@@ -70,12 +73,24 @@ def _keys(desk: Desk, rows: Relation, records: Records) -> list[Key]:
     return list(by_partition(desk.warehouse, calendar, present, build.count_rows()))
 
 
+def judge_strays(rules: Sequence[Rule], scope: Scope, calendar: Calendar) -> Verdicts:
+    """Row rules on the rows with no time, or one in the future. Where no gate sets them aside, readers see them."""
+    past = calendar.spans(scope.warehouse, scope.rows, calendar.first, calendar.end_of(calendar.key_at(scope.now)))
+    earlier = calendar.spans(scope.warehouse, scope.rows, datetime(1000, 1, 1, tzinfo=calendar.zone), calendar.first)
+    placed = exp.Coalesce(this=build.any_of(past, earlier), expressions=[exp.false()])
+    row_rules = [rule for rule in rules if isinstance(rule, RowRule) and not rule.judges_whole]
+    return judge_stored(row_rules, replace(scope, rows=scope.rows.where(build.negated(placed)))) if row_rules else {}
+
+
 def _judged(desk: Desk, rows: Relation, records: Records) -> list[Attempt]:
     scope = desk.scope(rows, changed_at(desk.warehouse, rows, records))
+    strays: Verdicts = {}
     if (calendar := desk.traits.calendar) and desk.gate != "freshness":
         keys = _keys(desk, rows, records)
         if not keys:
             raise RuleError(f"{desk.file.table} has no rows in these partitions.")
+        if not records.current and not desk.run.window:
+            strays = judge_strays(desk.selected, scope, calendar)
         inside = calendar.holds(desk.warehouse, rows, keys)
         beside = scope.rows.where(build.negated(exp.Coalesce(this=inside.copy(), expressions=[exp.false()])))
         scope = replace(scope, calendar=calendar, keys=tuple(keys), rows=scope.rows.where(inside), stored=beside)
@@ -83,7 +98,7 @@ def _judged(desk: Desk, rows: Relation, records: Records) -> list[Attempt]:
     own = _own(desk, delivery(desk.file.table))
     return [
         desk.attempt(desk.layer.name, "checked", [*own, *results], partition=key, version=ids.get(key))
-        for key, results in judge_stored(desk.selected, replace(scope, version=ids.get(None))).items()
+        for key, results in (strays | judge_stored(desk.selected, replace(scope, version=ids.get(None)))).items()
     ]
 
 

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -56,6 +57,11 @@ def _portable(base: str, enum: bool) -> Portable:
     if base.endswith("]"):
         return "other"
     return "text" if enum else next((kind for kind, names in _PORTABLE.items() if re.fullmatch(names, base)), "other")
+
+
+def _milliseconds(limit: timedelta) -> str:
+    """Within what Postgres takes, where 0 would mean no limit."""
+    return str(min(max(1, int(limit.total_seconds() * 1000)), 2**31 - 1))
 
 
 class Engine(Store):
@@ -111,8 +117,8 @@ class Engine(Store):
 
     def _configure(self, *, local: bool, **more: str) -> None:
         settings = {
-            "statement_timeout": str(max(1, int(self.timeout.total_seconds() * 1000))),
-            "lock_timeout": str(max(1, int(duration_setting("ASSAY_LOCK_TIMEOUT", "10m").total_seconds() * 1000))),
+            "statement_timeout": _milliseconds(self.timeout),
+            "lock_timeout": _milliseconds(duration_setting("ASSAY_LOCK_TIMEOUT", "10m")),
             "standard_conforming_strings": "on",  # literals are written on this understanding
             "DateStyle": "ISO, YMD",
             "extra_float_digits": "3",  # below 1, floats would be read rounded
