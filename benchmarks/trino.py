@@ -7,7 +7,6 @@ Trino's own answers to queries written here by hand confirm the counts.
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -33,17 +32,22 @@ rules:
   - {{metric: avg(discount), min: 0.04, max: 0.06}}
 """
 FAILING = {"small": "quantity > 49", "one_word": "shipmode = 'REG AIR'", "on_time": "receiptdate > commitdate"}
+# The peak is read in the client itself, on Linux: getrusage would report this script's, which a child inherits.
+CLIENT = """
+import atexit, pathlib, runpy, sys
+atexit.register(lambda: print(pathlib.Path("/proc/self/status").read_text(), file=sys.stderr))
+runpy.run_module("assay", run_name="__main__")
+"""
 
 
 def check(url: str, rules: Path) -> tuple[list[dict[str, Any]], float, float]:
     """The results, the seconds taken and the peak resident memory in MB."""
-    command = [sys.executable, "-m", "assay", "check", str(rules), "--warehouse", url, "--format", "json"]
+    command = [sys.executable, "-c", CLIENT, "check", str(rules), "--warehouse", url, "--format", "json"]
     started = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, _, usage = os.wait4(process.pid, 0)
-    return json.loads(output)["results"], time.monotonic() - started, usage.ru_maxrss / 1024
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1, done.stdout + done.stderr
+    peak = int(done.stderr.partition("VmHWM:")[2].split()[0])
+    return json.loads(done.stdout)["results"], time.monotonic() - started, peak / 1024
 
 
 def confirm(server: Trino, scale: str, results: list[dict[str, Any]]) -> None:
@@ -64,7 +68,7 @@ def main() -> None:
             confirm(server, scale, results)
             peaks.append(peak)
             failing = sum(result["failing_rows"] or 0 for result in results)
-            print(f"{scale}: {rows:,} rows, {len(results)} rules, {failing:,} failures, {seconds:.0f} s, {peak:.0f} MB")
+            print(f"{scale}: {rows:,} rows, {len(results)} rules, {failing:,} failures, {seconds:.0f} s, {peak:.1f} MB")
         work = "select node_id, sum(raw_input_rows) from system.runtime.tasks where node_id like 'worker%' group by 1"
         print("Rows read, lately:", ", ".join(f"{node} {rows:,}" for node, rows in sorted(server.run(work))))
     print(f"{SCALES['sf1'] / SCALES['tiny']:.0f} times the rows, {peaks[1] / peaks[0]:.2f} times the client's memory")
