@@ -42,4 +42,19 @@ def execute(connection: Any, statement: str, parameters: dict[str, Any] | None) 
     cursor = psycopg.Cursor(connection, row_factory=psycopg.rows.tuple_row)
     for name, loader in _LOADERS.items():
         cursor.adapters.register_loader(name, loader)
-    return cursor.execute(statement, parameters, prepare=False)
+    try:
+        return cursor.execute(statement, parameters, prepare=False)
+    except BaseException:
+        _abandon(connection)
+        raise
+
+
+def _abandon(connection: psycopg.Connection) -> None:
+    """psycopg ends a statement on KeyboardInterrupt, but not on the interrupt that Dagster raises for SIGTERM.
+
+    Left running, it would make the rollback fail, and that error would hide the interrupt.
+    """
+    if connection.info.transaction_status == psycopg.pq.TransactionStatus.ACTIVE:
+        connection.cancel_safe()
+        while connection.pgconn.get_result() is not None:
+            pass
