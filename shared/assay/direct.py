@@ -1,6 +1,6 @@
 """Checks data where it is, with no gate and no record: `assay check`, and `assay.check` in Python."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -78,18 +78,20 @@ class Checker:
         now: datetime | None = None,
         sample: int | None = None,
         history: History | None = None,
+        explain: Callable[[str], None] | None = None,
     ) -> None:
         self.all_files = files
         self.files = {folded(file.name): file for file in sorted(files, key=lambda f: f.header.source is not None)}
         self.data = {tuple(name.casefold().split(".")): value for name, value in data.items()}
         self.warehouse, self.now, self.sample, self.history = warehouse, now, sample, history
+        self.explain = explain
 
     def check(self, file: TableFile, rules: Sequence[Rule] | None = None, *, sets_aside: bool = True) -> list[Result]:
         """Raises AssayError where the table's own rows cannot be had."""
         rules = file.rules if rules is None else rules
         with ExitStack() as stack:
             scope, traits = self.scope(file, stack)
-            parts, strays = _partitioned(replace(scope, history=self.history), traits)
+            parts, strays = _partitioned(replace(scope, history=self.history, explain=self.explain), traits)
             if sets_aside:
                 return [*summarise(judge(rules, parts).results.items()), *strays]
             outside = judge_strays(rules, scope, traits.calendar) if strays and traits.calendar else {}

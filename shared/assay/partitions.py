@@ -4,15 +4,15 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, model_validator
 from sqlglot import exp
 
 from assay.columns import TEMPORAL, Column, find_column
 from assay.errors import AssayError, RuleError
-from assay.fields import Strict, Text
+from assay.fields import Strict, Text, problem_at
 from assay.sql import build
 from assay.sql.build import Sql
 from assay.sql.literals import as_moment, in_zone
@@ -22,20 +22,27 @@ Key = str | None  # None stands for the whole of a table without partitions
 KEY_FORMATS = {"hour": "%Y-%m-%dT%H:%MZ", "day": "%Y-%m-%d", "month": "%Y-%m"}
 
 
-def _start(value: Any) -> date:
+def _day(value: Any) -> date:
     moment = as_moment(value) or as_moment(f"{value}-01")
-    if moment is None or moment.time() != time() or moment.year < 1900:
-        raise ValueError(f"'{value}' is not a date from 1900 on, such as 2024-01-01.")
+    if moment is None or moment.time() != time() or not 1900 <= moment.year <= 9000:
+        raise ValueError(f"'{value}' is not a date between the years 1900 and 9000, such as 2024-01-01.")
     return moment.date()
 
 
 class Partition(Strict):
     column: Text
     every: Literal["hour", "day", "month"]
-    start: Annotated[date, BeforeValidator(_start)]
+    start: Annotated[date, BeforeValidator(_day)]
+    end: Annotated[date, BeforeValidator(_day)] | None = None  # the last day, of a table that is complete
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.end and self.end < self.start:
+            raise problem_at("end", "end is before start.")
+        return self
 
     def __str__(self) -> str:
-        return f"every {self.every} of {self.column} from {self.start}"
+        return f"every {self.every} of {self.column} from {self.start}" + (f" to {self.end}" if self.end else "")
 
 
 @dataclass(frozen=True)
@@ -75,6 +82,12 @@ class Calendar:
         if self.partition.every == "month":
             return (start + timedelta(days=31)).replace(day=1)
         return start + (timedelta(hours=1) if self.partition.every == "hour" else timedelta(days=1))
+
+    def horizon(self, now: datetime) -> datetime:
+        """Where the last partition ends: the one under way, or that of `end`."""
+        if last := self.partition.end:
+            now = min(now, in_zone(datetime.combine(last, time.max), self.zone))
+        return self.end_of(self.key_at(now))
 
     def keys_between(self, start: datetime, end: datetime) -> Iterator[str]:
         """The partitions that hold an instant from `start` up to, but not including, `end`."""

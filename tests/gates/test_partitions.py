@@ -179,3 +179,16 @@ def test_a_table_checked_in_place_has_its_timeless_rows_checked_too(site):
     site.rules("quality", DAILY + POSITIVE, "sales.t")
     found = {each.partition: verdict([each], "between_n").sample for each in site.check_published("sales.t")}
     assert {key: sorted(row["id"] for row in rows) for key, rows in found.items()} == {ONE: [], None: [2, 4]}
+
+
+def test_partitions_can_end(site):
+    site.table(DAILY.replace("}", f", end: {TWO}}}"))
+    site.deliver("id,at", f"1,{ONE}", f"2,{TWO}", f"3,{THREE}")
+    assert list(site.run(**days(1, 9))[1]) == [ONE, TWO]
+    assert site.ids("assay_raw.quarantine_t") == [3]
+
+
+def test_a_range_before_the_first_partition_is_no_delivery(site):
+    site.table(DAILY.replace(ONE, THREE))
+    site.deliver("id,at", f"1,{THREE}")
+    assert outcomes(site.load(**days(1, 2))) == "idle"

@@ -45,5 +45,5 @@ def until(condition, what, seconds=180):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.25)
+        time.sleep(0.5)
     return found

@@ -29,6 +29,7 @@ class Dagster:
     def start(self, location, job, *assets):
         selector = {"repositoryLocationName": location, "repositoryName": "__repository__", "jobName": job}
         selector |= {"assetSelection": [{"path": asset.split("/")} for asset in assets]} if assets else {}
+        selector |= {"assetCheckSelection": []} if job == "load_only" else {}  # or a subset gets its checks back
         query = """mutation ($selector: JobOrPipelineSelector!) {launchRun(executionParams: {selector: $selector}) {
             __typename ... on LaunchRunSuccess {run {runId}} ... on Error {message}}}"""
         launched = self.ask(query, selector=selector)["launchRun"]

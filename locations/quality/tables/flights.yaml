@@ -1,7 +1,7 @@
 table: flights
 owner: team:quality
 timezone: America/New_York
-partition: {column: time_hour, every: day, start: 2013-01-01}
+partition: {column: time_hour, every: day, start: 2013-01-01, end: 2013-12-31}
 rules:
   - row_count: {min: 500}
   - references: carrier

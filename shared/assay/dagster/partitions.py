@@ -5,7 +5,7 @@ leaves them unresolved. A check's result sums up the run's partitions, and the l
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 import dagster as dg
@@ -27,6 +27,9 @@ def partitions_of(file: TableFile) -> dg.PartitionsDefinition | None:
         return None
     every = calendar.partition.every
     common: dict[str, Any] = {"start_date": calendar.key_at(calendar.first), "fmt": KEY_FORMATS[every], "end_offset": 1}
+    if calendar.partition.end:
+        end = calendar.horizon(datetime.max.replace(year=9001, tzinfo=UTC))
+        common |= {"end_date": calendar.key_at(end)} | ({"end_offset": 0} if end <= datetime.now(UTC) else {})
     if every == "hour":
         return dg.HourlyPartitionsDefinition(timezone="UTC", minute_offset=calendar.minute, **common)
     kind = dg.DailyPartitionsDefinition if every == "day" else dg.MonthlyPartitionsDefinition

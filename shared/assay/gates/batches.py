@@ -40,7 +40,7 @@ def in_a_partition(desk: Desk, engine: Store, rows: Relation) -> Sql:
     """From the first partition to the current one. It is false, never NULL, for a row without a time."""
     calendar = desk.traits.calendar
     assert calendar is not None
-    span = calendar.spans(engine, rows, calendar.first, calendar.end_of(calendar.key_at(desk.now)))
+    span = calendar.spans(engine, rows, calendar.first, calendar.horizon(desk.now))
     return exp.Coalesce(this=span, expressions=[exp.false()])
 
 
@@ -149,9 +149,7 @@ def deliveries(store: Store, desk: Desk) -> Iterator[Batch]:
                     return
             keys: list[Key] | None = None
             if (calendar := desk.traits.calendar) and window:
-                keys = list(
-                    calendar.keys_between(window[0], min(window[1], calendar.end_of(calendar.key_at(desk.now))))
-                )
+                keys = list(calendar.keys_between(window[0], min(window[1], calendar.horizon(desk.now))))
                 stray = build.negated(in_a_partition(desk, scratch, rows))
                 rows = rows.where(build.any_of(calendar.holds(scratch, rows, keys), stray))
             store.drop(stage)

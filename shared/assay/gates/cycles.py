@@ -69,6 +69,6 @@ def _trial(desk: Desk, peer: TableFile, traits: Traits, rows: dict[Name, Relatio
     other.stand_in = lambda name: rows.get(folded(name))
     own, calendar = rows[folded(peer.name)], traits.calendar
     if calendar:
-        own = own.where(calendar.spans(desk.warehouse, own, calendar.first, calendar.end_of(calendar.key_at(desk.now))))
+        own = own.where(calendar.spans(desk.warehouse, own, calendar.first, calendar.horizon(desk.now)))
     keys = tuple(by_partition(desk.warehouse, calendar, own, build.count_rows()))
     return other.scope(own, lambda: desk.now, calendar=calendar, keys=keys)

@@ -76,7 +76,8 @@ def check(
 def outside(desk: Desk, rows: int) -> str:
     partition = desk.traits.partition
     assert partition is not None
-    return f"{counted(rows, 'row')} whose {partition.column} is missing, before {partition.start} or in the future"
+    late = f"after {partition.end}" if partition.end else "in the future"
+    return f"{counted(rows, 'row')} whose {partition.column} is missing, before {partition.start} or {late}"
 
 
 def _last_shape(stored: Relation | None, records: Records) -> Relation | None:

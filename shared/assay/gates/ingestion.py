@@ -86,7 +86,7 @@ class _Load:
                 if self.strays and self.batch.origin == "source":
                     quarantine.set_aside_strays(self.store, self.desk, self.strays if strays else None, self.batch.rows)
                 quarantine.expire(self.store, self.desk, self.file.header.keep_quarantine)
-                self._record(decision, complete=len(rules) == len(self.file.rules) or self.replays)
+                self._record(decision, complete=self.adds or len(rules) == len(self.file.rules))
                 decision.attempts[-1].quarantined += strays
                 self._point_queries(decision)
                 return self.desk.report(decision.attempts)
@@ -115,7 +115,7 @@ class _Load:
         return [r for r in map(_for_replay, self.file.rules) if r] if self.replays else list(self.file.rules)
 
     def _nothing_to_partition(self, strays: int) -> list[Attempt]:
-        if not strays and self.file.header.allow_empty:
+        if self.batch.keys == [] or (not strays and self.file.header.allow_empty):  # none was asked for, or none came
             return self.desk.report([self.desk.attempt("batch", "idle")])
         why = f"The delivery has only {delivery.outside(self.desk, strays)}." if strays else "The delivery has no rows."
         return self.desk.report(

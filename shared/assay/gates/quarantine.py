@@ -43,8 +43,8 @@ def point_queries(store: Store, desk: Desk, attempt: Attempt, home: exp.Table) -
     sorting = {rule.name for rule in desk.file.rules if getattr(rule, "quarantine", False)}
     for result in (result for result in attempt.results if result.query):
         if result.name in sorting and attempt.outcome != "blocked":
-            reasons = build.call("concat", build.text("\n"), build.column(REASONS))
-            found = exp.StrPosition(this=reasons, substr=build.text(f"\n{result.name}\n")) > 0
+            reasons = build.call("string_to_array", build.column(REASONS), build.call("chr", build.number(10)))
+            found = build.is_set(build.call("array_position", reasons, build.text(result.name)))
             result.query = store.sql(build.select([exp.Star()], desk.layer.side("quarantine", table), found))
         elif result.query:
             result.query = result.query.replace(store.sql(desk.layer.side("stage", table)), store.sql(home))

@@ -66,7 +66,7 @@ def _keys(desk: Desk, rows: Relation, records: Records) -> list[Key]:
     assert calendar is not None
     if records.current:
         return desk.in_window(records.current)
-    start, end = desk.run.window or (calendar.first, calendar.end_of(calendar.key_at(desk.now)))
+    start, end = desk.run.window or (calendar.first, calendar.horizon(desk.now))
     if desk.run.window:
         return list(calendar.keys_between(start, end))
     present = rows.where(calendar.spans(desk.warehouse, rows, start, end))
@@ -75,7 +75,7 @@ def _keys(desk: Desk, rows: Relation, records: Records) -> list[Key]:
 
 def judge_strays(rules: Sequence[Rule], scope: Scope, calendar: Calendar) -> Verdicts:
     """Row rules on the rows with no time, or one in the future. Where no gate sets them aside, readers see them."""
-    past = calendar.spans(scope.warehouse, scope.rows, calendar.first, calendar.end_of(calendar.key_at(scope.now)))
+    past = calendar.spans(scope.warehouse, scope.rows, calendar.first, calendar.horizon(scope.now))
     earlier = calendar.spans(scope.warehouse, scope.rows, datetime(1000, 1, 1, tzinfo=calendar.zone), calendar.first)
     placed = exp.Coalesce(this=build.any_of(past, earlier), expressions=[exp.false()])
     row_rules = [rule for rule in rules if isinstance(rule, RowRule) and not rule.judges_whole]

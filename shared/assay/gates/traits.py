@@ -47,7 +47,7 @@ class Traits:
 
     @property
     def partitioning(self) -> dict[str, str] | None:
-        return {key: str(value) for key, value in self.partition} if self.partition else None
+        return {key: str(value) for key, value in self.partition if value} if self.partition else None
 
     def cuts_like(self, version: Version) -> bool:
         """Whether a recorded version's partition keys mean what ours do. `start` does not affect that."""
