@@ -7,22 +7,34 @@ from contextlib import ExitStack
 import pyarrow.compute as pc
 import pytest
 
+from assay.checking import planner, sweep
 from assay.checking.judging import judge
 from assay.checking.marking import REASONS
+from assay.rules import unique
 from assay.sql import build
-from assay.warehouse import Warehouse
+from assay.warehouse import Warehouse, duckdb
 from tests.support.engines import failing
 from tests.verdicts import model
 
 ROUNDS = int(os.environ.get("ASSAY_TEST_ROUNDS", "1"))
 
 
-def unfused(monkeypatch, engine):
-    monkeypatch.setattr(type(engine.warehouse) if engine.warehouse else Warehouse, "fuses", lambda *_: False)
+def no_shortcuts(monkeypatch, engine):
+    kind = type(engine.warehouse) if engine.warehouse else duckdb.Engine
+    for hook in ("sweeps", "fingerprint", "grouped_by", "fetch_grouped"):
+        monkeypatch.setattr(kind, hook, getattr(Warehouse, hook))
+    monkeypatch.setattr(unique.Kind, "_spells_keys", lambda *_: False)
+
+
+def always_sweeping(monkeypatch, engine):
+    """With room for so few rows that some sweeps see them all and others overflow."""
+    monkeypatch.setattr(duckdb.Engine, "sweeps", lambda *_: True)
+    for module in (planner, sweep):
+        monkeypatch.setattr(module, "MOST_ROWS", 10)
 
 
 # Each way of planning, as a function that switches it on. None may change a verdict.
-PLANS = {"default": lambda monkeypatch, engine: None, "unfused": unfused}
+PLANS = {"default": lambda monkeypatch, engine: None, "no_shortcuts": no_shortcuts, "sweeping": always_sweeping}
 
 
 @pytest.fixture(params=PLANS)

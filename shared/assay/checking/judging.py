@@ -47,6 +47,8 @@ def _evaluate(rules: Sequence[Rule], scope: Scope) -> dict[str, dict[Key, Result
     def planner_for(rule: Rule, key: Key) -> Planner:
         """Rules that can share their rows share a planner: those of the whole table, all partitions, or one."""
         which: Key | bool = True if rule.judges_whole else False if rule.groups(scope) else key
+        if scope.calendar is None and scope.stored is None:
+            which = False  # these rows are the whole table
         if which not in planners:
             planners[which] = Planner(
                 scope.whole() if which is True else scope if which is False else scope.only([key])

@@ -1,8 +1,9 @@
 """Turns what many rules ask of one table into few queries. Nothing runs until the first answer is read."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -10,14 +11,17 @@ from sqlglot import exp
 
 from assay.checking.privacy import HIDDEN
 from assay.checking.scope import PARTITION, Scope
-from assay.checking.values import as_json
-from assay.errors import RuleError
+from assay.checking.sweep import MOST_ROWS, sweep_pays, sweep_query
+from assay.checking.values import as_json, counted
+from assay.errors import RuleError, WarehouseError
 from assay.partitions import Key
 from assay.sql import build
 from assay.sql.build import Sql
+from assay.warehouse import Rows
 
 Answer = Callable[[Key], Any]  # raises the RuleError of the query that should have given it
 Sample = list[dict[str, Any]]
+Sampler = Callable[[Key], Sample]
 
 _WIDEST = 500  # values in one query; Postgres allows 1,664
 
@@ -30,21 +34,18 @@ class _Measure:
     where: Sql | None
     values: dict[Key, Any] | None = None
     error: RuleError | None = None
+    swept: list[tuple[Any, ...]] = field(default_factory=list)  # of a count: some of the rows that it counts
 
 
 class Planner:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self._measures: dict[tuple[str, str], _Measure] = {}
+        self._to_sweep: dict[_Measure, Sql] = {}
 
     def count(self, condition: Sql | None = None) -> Answer:
         """How many rows meet a condition."""
-        if condition is None:
-            answer = self._ask(build.count_rows(), None)
-        elif self.scope.warehouse.fuses(self.scope.rows):
-            answer = self._ask(exp.Count(this=build.when(condition, build.number(1))), None)
-        else:
-            answer = self._ask(build.count_rows(), condition)
+        answer = self._ask(_count_of(condition), None)
         return lambda key: int(answer(key) or 0)
 
     def aggregate(self, value: Sql, where: Sql | None = None) -> Answer:
@@ -55,22 +56,38 @@ class Planner:
         of_nothing = cache(lambda: self.scope.warehouse.fetch(build.select([value], self.scope.source, exp.false())))
         return lambda key: answer(key) if rows(key) else of_nothing().values[0][0]
 
-    def count_by(self, query: exp.Query) -> Answer:
+    def count_by(self, query: exp.Query, *, by_key: bool = False) -> Answer:
         """A count that needs its own query, which selects `scope.group` and then the count."""
-        counts = _once(lambda: {key: row[0] for key, row in self._keyed(query)})
+        rows = self.rows_of(query, by_key=by_key)
+        counts = _once(lambda: {key: row[0] for key, row in self._keyed(rows())})
         return lambda key: int(counts().get(key) or 0)
 
-    def samples(self, query: exp.Query, limit: int, shown: Callable[[str], bool]) -> Callable[[Key], Sample]:
+    def rows_of(self, query: exp.Query, *, by_key: bool = False) -> Callable[[], Rows]:
+        """The small result of a query of its own. `by_key` says that it groups the rows by a key that few share."""
+        return _once(lambda: self._fetch("Repeated keys" if by_key else "Count", query, by_key=by_key))
+
+    def samples_where(self, condition: Sql, limit: int, otherwise: Sampler) -> Sampler:
+        """Some rows that meet a condition: from the scan that counts them if it can give enough, else `otherwise`."""
+        if not limit:
+            return otherwise
+        count, measure = self.count(condition), self._measure(_count_of(condition), None)
+        self._to_sweep[measure] = condition
+
+        def sample(key: Key) -> Sample:
+            if min(count(key), limit) > len(measure.swept):
+                return otherwise(key)
+            return [_shown(self.scope.rows.names, row, self.scope.shows) for row in measure.swept[:limit]]
+
+        return sample
+
+    def samples(self, query: exp.Query, limit: int, shown: Callable[[str], bool]) -> Sampler:
         """Some rows of a query, for each partition. It selects `scope.group` first."""
 
         def fetch() -> dict[Key, Sample]:
-            rows = self.scope.warehouse.fetch(self._limited(query, limit))
+            rows = self._fetch("Sample", self._limited(query, limit))
             found: dict[Key, Sample] = defaultdict(list)
             for row in rows.values:
-                cells = [
-                    (name, cell) for name, cell in zip(rows.names, row, strict=True) if not name.startswith("_assay_")
-                ]
-                found[self._key(row)].append({name: as_json(cell) if shown(name) else HIDDEN for name, cell in cells})
+                found[self._key(row)].append(_shown(rows.names, row, shown))
             return found
 
         fetched = _once(fetch)
@@ -87,18 +104,35 @@ class Planner:
     def _key(self, row: Sequence[Any]) -> Key:
         return self.scope.calendar.key_of(row[0]) if self.scope.calendar else None
 
-    def _keyed(self, query: exp.Query) -> Iterator[tuple[Key, Sequence[Any]]]:
-        for row in self.scope.warehouse.fetch(query).values:
+    def _fetch(self, purpose: str, query: exp.Query, *, by_key: bool = False) -> Rows:
+        scope, started, outcome = self.scope, time.perf_counter(), "failed"
+        try:
+            rows = scope.warehouse.fetch_grouped(query) if by_key else scope.warehouse.fetch(query)
+            outcome = counted(len(rows.values), "row")
+            return rows
+        finally:
+            if scope.explain:
+                told = query.transform(_without_literal) if scope.rows.sensitive else query
+                took = time.perf_counter() - started
+                scope.explain(f"-- {scope.table}: {purpose} ({outcome}, {took:.3f} s)")
+                scope.explain(f"{scope.warehouse.sql(told)};")
+
+    def _keyed(self, rows: Rows) -> Iterator[tuple[Key, Sequence[Any]]]:
+        for row in rows.values:
             yield self._key(row), row[len(self.scope.group) :]
 
-    def _ask(self, value: Sql, where: Sql | None) -> Answer:
+    def _measure(self, value: Sql, where: Sql | None) -> _Measure:
         """Measures are told apart by their text, since trees that differ only in case can compare as equal."""
         spell = self.scope.warehouse.sql
         key = spell(value), "" if where is None else spell(where)
-        measure = self._measures.setdefault(key, _Measure(value, where))
+        return self._measures.setdefault(key, _Measure(value, where))
+
+    def _ask(self, value: Sql, where: Sql | None) -> Answer:
+        measure = self._measure(value, where)
 
         def answer(key: Key) -> Any:
             if measure.values is None and measure.error is None:
+                self._sweep()
                 for batch in self._batches():
                     self._run(batch)
             if measure.values is None:
@@ -106,6 +140,25 @@ class Planner:
             return measure.values.get(key)
 
         return answer
+
+    def _sweep(self) -> None:
+        """Settles the counts that want samples, if it sees all their rows. Else it leaves them to the batches."""
+        wanted, self._to_sweep = dict(list(self._to_sweep.items())[:_WIDEST]), {}
+        conditions, width = list(wanted.values()), len(self.scope.rows.columns)
+        if not sweep_pays(self.scope, conditions):
+            return
+        try:
+            rows = self._fetch(f"Rows that fail any of {len(wanted)} rules", sweep_query(self.scope, conditions))
+        except WarehouseError:
+            raise
+        except Exception:  # the batches will find the rule at fault, if there is one
+            return
+        if len(rows.names) != width + len(wanted):
+            return
+        for at, measure in enumerate(wanted, width):
+            measure.swept = [row[:width] for row in rows.values if row[at]]
+            if len(rows.values) <= MOST_ROWS:
+                measure.values = {None: len(measure.swept)}
 
     def _batches(self) -> Iterator[list[_Measure]]:
         """Measures of the same rows share a scan, except DISTINCT ones, which would make that scan serial."""
@@ -122,7 +175,8 @@ class Planner:
         # The closing count makes the engine refuse a value that is no aggregate.
         values = [*scope.group, *(measure.value for measure in batch), build.count_rows()]
         try:
-            found = list(self._keyed(build.select(values, scope.source, batch[0].where, group=scope.group)))
+            query = build.select(values, scope.source, batch[0].where, group=scope.group)
+            found = list(self._keyed(self._fetch(f"{counted(len(batch), 'value')} in one scan", query)))
             rows = dict(found)
             if len(rows) < len(found) or any(len(row) != len(batch) + 1 for row in rows.values()):
                 raise RuleError("This SQL gives several values where one is needed, as COLUMNS and unnest do.")
@@ -135,6 +189,19 @@ class Planner:
             return
         for index, measure in enumerate(batch):
             measure.values = {key: row[index] for key, row in rows.items()}
+
+
+def _count_of(condition: Sql | None) -> Sql:
+    return build.count_rows() if condition is None else exp.Count(this=build.when(condition, build.number(1)))
+
+
+def _shown(names: Sequence[str], row: Sequence[Any], shown: Callable[[str], bool]) -> dict[str, Any]:
+    cells = [(name, cell) for name, cell in zip(names, row, strict=True) if not name.startswith("_assay_")]
+    return {name: as_json(cell) if shown(name) else HIDDEN for name, cell in cells}
+
+
+def _without_literal(node: Sql) -> Sql:
+    return build.text(HIDDEN) if isinstance(node, exp.Literal) else node
 
 
 def _once(work: Callable[[], Any]) -> Callable[[], Any]:

@@ -34,11 +34,14 @@ def readable(warehouse: Warehouse, rows: Relation, *extra: Sql) -> exp.Table | e
     return build.select([*values, *extra], rows.source)
 
 
+def is_plain_text(column: Column) -> bool:
+    return column.type == "text" and column.native.lower().startswith(("text", "varchar", "character varying"))
+
+
 def comparable(column: Column, table: str | None = None) -> Sql:
     """A column as rules compare it: UUIDs, enums and nested values count as their text."""
     value = build.typed(build.column(column.name, table), column)
-    plain = column.native.lower().startswith(("text", "varchar", "character varying"))
-    return build.cast(value, "text") if column.type in ("text", "other") and not plain else value
+    return build.cast(value, "text") if column.type in ("text", "other") and not is_plain_text(column) else value
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Scope:
     history: History | None = None
     version: str | None = None  # of the rows, so that history can leave out an earlier look at them
     sample: int | None = None  # overrides each rule's own
+    explain: Callable[[str], None] | None = None  # is told of each of the planner's queries
 
     @cached_property
     def alias(self) -> str:

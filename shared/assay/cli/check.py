@@ -1,9 +1,10 @@
 """`assay check`: rule files against data where it is."""
 
+import gc
 import json
 import sys
-from collections.abc import Sequence
-from contextlib import nullcontext, redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -32,22 +33,27 @@ def check(
     now: Annotated[str | None, typer.Option(metavar="TIME", help="Judge freshness at this ISO 8601 time.")] = None,
     sample: Annotated[int | None, typer.Option(min=0, max=1000, help="Failing rows to show for each rule.")] = None,
     format: Format = Format.text,
+    explain: Annotated[bool, typer.Option("--explain", help="Also print the plan: each query, and its time.")] = False,
 ) -> None:
     """Check files or tables where they are. Writes nothing. Exits 1 on a failure, 2 if something could not run."""
-    from assay.cli import output
-    from assay.direct import Checker, Results
-    from assay.gates.desk import unable
-    from assay.tablefile import files_in, read_table_file
-    from assay.warehouse import open_warehouse
+    with _uncollected():
+        from assay.cli import output
+        from assay.direct import Checker, Results
+        from assay.gates.desk import unable
+        from assay.tablefile import files_in, read_table_file
+        from assay.warehouse import open_warehouse
 
     files = [read_table_file(path) for path in files_in(rules)]
     if not files:
         raise AssayError(f"There are no rule files in {', '.join(map(str, rules))}.")
     given, moment, found = _named_paths(data or [], files), _moment(now), []
+    plan_stream = sys.stdout if format == Format.text else sys.stderr
+    tell = (lambda line: print(output.plain(line), file=plan_stream)) if explain else None
     # What users' own functions print must not end up inside the JSON.
     with open_warehouse(warehouse) if warehouse else nullcontext() as connection, redirect_stdout(sys.stderr):
         for file in files:
-            checker = Checker([*_parents_beside(file), *files], given, connection, now=moment, sample=sample)
+            known = [*_parents_beside(file), *files]
+            checker = Checker(known, given, connection, now=moment, sample=sample, explain=tell)
             try:
                 found += checker.check(file)
             except AssayError as error:
@@ -60,6 +66,17 @@ def check(
     else:
         print(output.junit(found) if format == Format.junit else output.text(found))
     raise typer.Exit({"error": 2, "fail": 1}.get(results.status, 0))
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Imports make many objects and next to no garbage, so the collector need not look at them, then or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _moment(text: str | None) -> datetime | None:

@@ -19,7 +19,9 @@ def lookup(
     distinct = keys.select(*values, build.named(build.number(1), f"{alias}_found"), append=False).distinct()
     equal = scope.warehouse.same if nulls_match else lambda left, right: left.eq(right)
     on = build.all_of(*(equal(value, build.column(field)) for value, field in zip(key, fields, strict=True)))
-    return build.left_join(distinct, alias, on), build.is_set(build.column(f"{alias}_found"))
+    # Where a joined key cannot be NULL, testing the key itself lets engines plan an anti-join.
+    witness = f"{alias}_found" if nulls_match else fields[0]
+    return build.left_join(distinct, alias, on), build.is_set(build.column(witness))
 
 
 def paired(left: Column, right: Column) -> tuple[Sql, Sql] | None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import PlainSerializer, PlainValidator, StrictBool, WithJsonSchema, model_validator
 from sqlglot import exp
 
-from assay.checking.planner import Answer, Planner
+from assay.checking.planner import Answer, Planner, Sampler
 from assay.checking.scope import Scope
 from assay.checking.values import counted
 from assay.fields import as_written, problem_at
@@ -101,9 +101,12 @@ class CountingRule(Rule):
         self, scope: Scope, planner: Planner, query: exp.Query, shown: Callable[[str], bool]
     ) -> Callable[[Key, int], dict[str, Any]]:
         """The sample and the query for a verdict, worked out only where rows fail."""
-        samples = planner.samples(query, self.sample_size(scope), shown)
-        text = cache(lambda: scope.warehouse.sql(query))
-        return lambda key, failing: {"sample": samples(key), "query": text()} if failing else {"sample": []}
+        return _evidence(scope, query, planner.samples(query, self.sample_size(scope), shown))
+
+
+def _evidence(scope: Scope, query: exp.Query, samples: Sampler) -> Callable[[Key, int], dict[str, Any]]:
+    text = cache(lambda: scope.warehouse.sql(query))
+    return lambda key, failing: {"sample": samples(key), "query": text()} if failing else {"sample": []}
 
 
 class RowRule(CountingRule):
@@ -167,8 +170,16 @@ class RowRule(CountingRule):
         rows = self.failing_rows(scope, flag)
         return planner.count_by(build.select([*scope.group, build.count_rows()], rows, group=scope.group))
 
+    def measure(self, scope: Scope, planner: Planner, flag: Flag, samples: Sampler) -> tuple[Answer, Sampler]:
+        """The count, and the samples by a quicker way than the given one where there is any."""
+        if not flag.joins and not flag.windows:
+            samples = planner.samples_where(flag.fails, self.sample_size(scope), samples)
+        return self.count(scope, planner, flag), samples
+
     def plan(self, scope: Scope, planner: Planner) -> Judge:
         flag = self.flag(scope)
-        checked, failing = planner.count(self.filter(scope)), self.count(scope, planner, flag)
-        evidence = self.evidence(scope, planner, self.failing_rows(scope, flag), scope.shows)
+        checked, query = planner.count(self.filter(scope)), self.failing_rows(scope, flag)
+        samples = planner.samples(query, self.sample_size(scope), scope.shows)
+        failing, samples = self.measure(scope, planner, flag, samples)
+        evidence = _evidence(scope, query, samples)
         return lambda key: self.verdict(scope, failing(key), checked(key), **evidence(key, failing(key)))

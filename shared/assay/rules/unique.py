@@ -1,16 +1,20 @@
 """`unique`: a row fails when another row has its key."""
 
 from dataclasses import replace
+from typing import Any
 
 from sqlglot import exp
 
-from assay.checking.planner import Answer, Planner
+from assay.checking.planner import Answer, Planner, Sample, Sampler
 from assay.checking.scope import Scope, comparable
 from assay.fields import Names
+from assay.partitions import Key
 from assay.rules._keys import lookup
 from assay.rules.row import Flag, RowRule
 from assay.sql import build
 from assay.sql.build import Sql
+
+_MOST_KEYS = 100  # written out in one query
 
 
 class Kind(RowRule):
@@ -38,15 +42,66 @@ class Kind(RowRule):
             repeated, joins = build.any_of(repeated, found), (join,)
         return Flag(build.all_of(build.any_of(*map(build.is_set, key)), repeated), joins)
 
-    def count(self, scope: Scope, planner: Planner, flag: Flag) -> Answer:
+    def _groups_by_key(self, scope: Scope, flag: Flag) -> bool:
         """Grouping by the key reads only its columns, where the window sorts whole rows."""
-        if flag.joins or (scope.calendar and self.scope == "table"):
-            return super().count(scope, planner, flag)
-        key = self._key(scope)
+        return not flag.joins and not (scope.calendar and self.scope == "table")
+
+    def _repeats(self, scope: Scope) -> exp.Select:
+        """Each repeated key, as `_assay_key_0`, …, with its number of rows as `_assay_size`."""
+        key, columns = self._key(scope), [scope.column(name) for name in self.unique]
         judged = build.all_of(self.filter(scope), build.any_of(*map(build.is_set, key)))
-        size = build.named(build.count_rows(), "_assay_size")
-        repeats = build.select([*scope.group, size], scope.source, judged, group=[*scope.group, *key])
-        total = exp.Sum(this=build.column("_assay_size"))
-        return planner.count_by(
-            build.select([*scope.group, total], repeats.having(build.count_rows() > 1), group=scope.group)
-        )
+        if (mark := scope.warehouse.fingerprint(key, columns)) is not None:
+            judged = build.all_of(judged, _is_repeated(mark, scope, judged))
+        values = [build.named(value, f"_assay_key_{at}") for at, value in enumerate(key)]
+        values.append(build.named(build.count_rows(), "_assay_size"))
+        group = [*scope.group, *scope.warehouse.grouped_by(key, columns)]
+        return build.select([*scope.group, *values], scope.source, judged, group=group).having(build.count_rows() > 1)
+
+    def count(self, scope: Scope, planner: Planner, flag: Flag) -> Answer:
+        if not self._groups_by_key(scope, flag):
+            return super().count(scope, planner, flag)
+        totals = build.select([*scope.group, _total()], self._repeats(scope), group=scope.group)
+        return planner.count_by(totals, by_key=True)
+
+    def _spells_keys(self, scope: Scope) -> bool:
+        """Whether keys can be written into SQL exactly. Sensitive ones must stay out of the engine's log."""
+        columns = [scope.column(name) for name in self.unique]
+        return all(column.type in ("integer", "text") and scope.shows(column.name) for column in columns)
+
+    def measure(self, scope: Scope, planner: Planner, flag: Flag, samples: Sampler) -> tuple[Answer, Sampler]:
+        """The count names a few repeated keys, and the sample looks their rows up."""
+        limit = self.sample_size(scope)
+        if not limit or scope.calendar or not self._groups_by_key(scope, flag) or not self._spells_keys(scope):
+            return super().measure(scope, planner, flag, samples)
+        fields = [build.column(f"_assay_key_{at}") for at in range(len(self.unique))]
+        some = build.select([exp.Window(this=_total()), *fields], self._repeats(scope)).limit(limit)
+        repeats = planner.rows_of(some, by_key=True)
+
+        def looked_up(key: Key) -> Sample:
+            keys = [row[1:] for row in repeats().values]
+            if len(keys) > _MOST_KEYS or any("\0" in str(value) for values in keys for value in values):
+                return samples(key)
+            wanted = build.any_of(*(build.all_of(*map(_equals, self._key(scope), values)) for values in keys))
+            rows = self.failing_rows(scope, Flag(build.all_of(self.filter(scope), wanted)))
+            return planner.samples(rows, limit, scope.shows)(key)
+
+        return lambda _: int(repeats().values[0][0]) if repeats().values else 0, looked_up
+
+
+def _total() -> Sql:
+    return exp.Sum(this=build.column("_assay_size"))
+
+
+def _equals(column: Sql, value: Any) -> Sql:
+    if value is None:
+        return build.is_null(column)
+    return column.eq(build.text(value) if isinstance(value, str) else build.number(int(value)))
+
+
+def _is_repeated(mark: Sql, scope: Scope, judged: Sql) -> Sql:
+    """Whether a row's fingerprint is another's too, which is so where it follows itself in sorted order."""
+    own, before = build.column("_assay_mark"), build.column("_assay_before")
+    marks = build.select([build.named(mark, own.name)], scope.source, judged)
+    lag = exp.Window(this=exp.Lag(this=own.copy()), order=exp.Order(expressions=[own.copy()]))
+    pairs = build.select([own, build.named(lag, before.name)], marks)
+    return mark.isin(query=build.select([own], pairs, own.eq(before)))

@@ -96,9 +96,21 @@ class Warehouse(ABC):
     def full_match(self, value: Sql, pattern: str) -> Sql:
         """Whether the whole value matches an RE2 pattern, as RE2 means it."""
 
-    def fuses(self, relation: Relation) -> bool:
-        """Whether one query for all counts beats a query for each."""
-        return True
+    def sweeps(self, share: float) -> bool:
+        """Whether to fetch whole failing rows while counting them, where rules read this share of the columns."""
+        return False
+
+    def fingerprint(self, key: Sequence[Sql], columns: Sequence[Column]) -> Sql | None:
+        """A number, never NULL, that equal keys share. None unless sorting such numbers beats grouping the keys."""
+        return None
+
+    def grouped_by(self, key: Sequence[Sql], columns: Sequence[Column]) -> list[Sql]:
+        """What to GROUP BY for a key's groups: the key, after any values that follow from it and compare faster."""
+        return list(key)
+
+    def fetch_grouped(self, query: exp.Query) -> Rows:
+        """`fetch`, for a query that makes about as many groups as there are rows."""
+        return self.fetch(query)
 
     def without_nan(self, value: Sql, column: Column) -> Sql | None:
         """The value with NaN read as NULL; None where the column cannot hold NaN."""

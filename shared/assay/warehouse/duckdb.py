@@ -218,6 +218,13 @@ class Engine(Store):
     def full_match(self, value: Sql, pattern: str) -> Sql:
         return build.call("regexp_full_match", value, build.text(pattern))
 
+    def sweeps(self, share: float) -> bool:
+        """Columns that no rule needs would be read in full."""
+        return share >= 0.5
+
+    def fingerprint(self, key: Sequence[Sql], columns: Sequence[Column]) -> Sql | None:
+        return key[0] if [column.type for column in columns] == ["integer"] else build.call("hash", *key)
+
     def adapt(self, tree: Sql, dialect: str) -> Sql:
         """0 / 0 is NaN, which is greater than every number unless it is read as missing."""
         for division in reversed(list(tree.find_all(exp.Div))):

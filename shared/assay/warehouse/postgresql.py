@@ -205,6 +205,18 @@ class Engine(Store):
     def full_match(self, value: Sql, pattern: str) -> Sql:
         return _postgres_sql.matches(value, pattern, whole=True)
 
+    def sweeps(self, share: float) -> bool:
+        return True
+
+    def grouped_by(self, key: Sequence[Sql], columns: Sequence[Column]) -> list[Sql]:
+        return [build.call("hashtext", key[0]), *key] if columns[0].type == "text" else list(key)
+
+    def fetch_grouped(self, query: exp.Query) -> Rows:
+        """A hash table of that many groups spills, and then takes up to three times as long as a sort."""
+        with self._block(keep=False):
+            self._run("SET LOCAL enable_hashagg = off")
+            return self.fetch(query)
+
     def without_nan(self, value: Sql, column: Column) -> Sql | None:
         return exp.Nullif(this=value, expression=build.text("NaN")) if column.type in ("float", "decimal") else None
 
