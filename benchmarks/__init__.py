@@ -1,0 +1,1 @@
+"""Assay's speed beside its peers. `python -m benchmarks --help` lists the cases."""
