@@ -24,7 +24,7 @@ def load(dagster):
 
 def history(dagster):
     """What must never shrink: Dagster's runs, the ledger's verdicts, and the real tables."""
-    verdicts = sql("SELECT 'verdict ' || id FROM assay_verdicts", "ledger").splitlines()
+    verdicts = sql("SELECT md5(verdict::text) FROM assay_verdicts AS verdict", "ledger").splitlines()
     flights = sql("SELECT count(*) || ' flights, ' || sum(distance) || ' miles' FROM published.flights")
     return {*(run["id"] for run in dagster.runs()), *verdicts, flights}
 

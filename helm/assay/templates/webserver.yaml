@@ -27,6 +27,8 @@ spec:
             - --host=0.0.0.0
             - --port=3000
             - --workspace=/etc/dagster/workspace.yaml
+            # Dagster does not test a pooled connection, so one kept across a restart of Postgres fails a launch.
+            - --db-pool-recycle=2
             {{- if .Values.webserver.readOnly }}
             - --read-only
             {{- end }}
