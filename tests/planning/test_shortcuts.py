@@ -1,5 +1,7 @@
 """Shortcuts take fewer queries, and give way where they would not give the same verdict."""
 
+import math
+
 import pyarrow as pa
 import pytest
 
@@ -53,7 +55,7 @@ def test_keys_that_only_share_a_fingerprint_are_not_repeats(engine, monkeypatch)
     assert failing(engine.check([{"unique": "k"}], t={"k": ["a", "b", "c", "b"]})[0]) == [2, 4]
 
 
-@pytest.mark.parametrize("key", ["it's", "back\\slash", "100%s", "", -(2**63), 2**63 - 1])
+@pytest.mark.parametrize("key", ["it's", "back\\slash", "100%s", "", -(2**63), 2**63 - 1, 0.1 + 0.2, 1e300, math.inf])
 def test_a_repeated_key_is_looked_up_as_it_is(engine, key):
     other = "x" if isinstance(key, str) else 1
     assert failing(engine.check([{"unique": "k"}], t={"k": [key, other, key]})[0]) == [1, 3]
@@ -89,3 +91,10 @@ def test_no_sensitive_value_is_sent_in_a_query_or_explained(engine, monkeypatch)
     assert failing(results[0]) == [1, 2]
     assert "private" not in " ".join(sent)
     assert queries and "listed" not in " ".join(queries)
+
+
+def test_rules_see_all_of_a_text_that_the_sample_cuts(engine):
+    rules = [{"length": "a", "max": 600}, {"matches": "a", "pattern": "x*"}]
+    results, steps, _ = explained(engine, rules, t={"a": ["x" * 700, "x" * 550 + "y", "x"]})
+    assert [failing(result) for result in results] == [[1], [2]]
+    assert "any of 2 rules" in steps[0]

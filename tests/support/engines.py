@@ -178,7 +178,7 @@ class ObjectFrames(Frames):
     name = "pandas-object"
 
     def series(self, column):
-        if column.null_count == len(column) or column.type == pa.float32():
+        if all(column.is_null(nan_is_null=True).to_pylist()) or column.type == pa.float32():
             return super().series(column)
         return pd.Series(column.to_pylist(), dtype=object)
 

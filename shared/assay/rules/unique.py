@@ -1,12 +1,15 @@
 """`unique`: a row fails when another row has its key."""
 
+import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sqlglot import exp
 
 from assay.checking.planner import Answer, Planner, Sample, Sampler
 from assay.checking.scope import Scope, comparable
+from assay.columns import Column
 from assay.fields import Names
 from assay.partitions import Key
 from assay.rules._keys import lookup
@@ -66,7 +69,7 @@ class Kind(RowRule):
     def _spells_keys(self, scope: Scope) -> bool:
         """Whether keys can be written into SQL exactly. Sensitive ones must stay out of the engine's log."""
         columns = [scope.column(name) for name in self.unique]
-        return all(column.type in ("integer", "text") and scope.shows(column.name) for column in columns)
+        return all(column.type in ("integer", "float", "text") and scope.shows(column.name) for column in columns)
 
     def measure(self, scope: Scope, planner: Planner, flag: Flag, samples: Sampler) -> tuple[Answer, Sampler]:
         """The count names a few repeated keys, and the sample looks their rows up."""
@@ -79,9 +82,10 @@ class Kind(RowRule):
 
         def looked_up(key: Key) -> Sample:
             keys = [row[1:] for row in repeats().values]
-            if len(keys) > _MOST_KEYS or any("\0" in str(value) for values in keys for value in values):
+            if len(keys) > _MOST_KEYS or not all(_has_literal(value) for values in keys for value in values):
                 return samples(key)
-            wanted = build.any_of(*(build.all_of(*map(_equals, self._key(scope), values)) for values in keys))
+            columns, equals = [scope.column(name) for name in self.unique], partial(_equals, scope)
+            wanted = build.any_of(*(build.all_of(*map(equals, columns, values)) for values in keys))
             rows = self.failing_rows(scope, Flag(build.all_of(self.filter(scope), wanted)))
             return planner.samples(rows, limit, scope.shows)(key)
 
@@ -92,10 +96,17 @@ def _total() -> Sql:
     return exp.Sum(this=build.column("_assay_size"))
 
 
-def _equals(column: Sql, value: Any) -> Sql:
+def _has_literal(value: Any) -> bool:
+    return math.isfinite(value) if isinstance(value, float) else "\0" not in str(value)
+
+
+def _equals(scope: Scope, column: Column, value: Any) -> Sql:
+    own = comparable(column)
     if value is None:
-        return build.is_null(column)
-    return column.eq(build.text(value) if isinstance(value, str) else build.number(int(value)))
+        return build.is_null(own)
+    if column.type == "float":
+        return own.eq(build.cast(build.text(str(value)), scope.warehouse.type_of(column)))
+    return own.eq(build.text(value) if isinstance(value, str) else build.number(int(value)))
 
 
 def _is_repeated(mark: Sql, scope: Scope, judged: Sql) -> Sql:
