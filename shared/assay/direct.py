@@ -203,7 +203,7 @@ def _partitioned(scope: Scope, traits: Traits) -> tuple[Scope, list[Result]]:
     calendar, rows = traits.calendar, scope.rows
     if calendar is None or not scope.warehouse.count(rows):
         return scope, []
-    span = calendar.spans(scope.warehouse, rows, calendar.first, calendar.end_of(calendar.key_at(scope.now)))
+    span = calendar.spans(scope.warehouse, rows, calendar.first, calendar.horizon(scope.now))
     strays = scope.warehouse.count(rows.where(build.negated(exp.Coalesce(this=span.copy(), expressions=[exp.false()]))))
     keys = tuple(by_partition(scope.warehouse, calendar, rows.where(span), build.count_rows()))
     problem = f"{counted(strays, 'row')} outside every partition ({calendar.partition}), and not checked."
