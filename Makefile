@@ -41,8 +41,14 @@ dev: .venv/product
 test: install
 	$(PYTEST) --numprocesses auto --dist worksteal
 
-test-stack test-faults test-install test-trino: test-%: install
-	$(PYTEST) -m $*
+test-faults test-install: test-%: install
+	$(PYTEST) --numprocesses 2 -m $*
+
+test-stack: install
+	$(PYTEST) --numprocesses 2 --dist loadfile -m stack
+
+test-trino: install
+	$(PYTEST) -m trino
 
 test-chart: install
 	$(PYTEST) -m '' tests/chart

@@ -210,7 +210,9 @@ def _partitioned(scope: Scope, traits: Traits) -> tuple[Scope, list[Result]]:
     if not keys:
         raise RuleError(problem)
     warning = [delivery(scope.table, "warn", problem, failing_rows=strays)] if strays else []
-    return replace(scope, calendar=calendar, keys=keys, rows=rows.where(span)), warning
+    return replace(
+        scope, calendar=calendar, keys=keys, rows=rows.where(span), with_strays=rows if strays else None
+    ), warning
 
 
 def check(

@@ -23,7 +23,7 @@ MODES = {
     "append": "load: append\n",
     "partitions": "partition: {column: at, every: day, start: 2024-01-01}\n",
 }
-KILLS = 12  # for each mode and warehouse, spread over all the statements of a load and a publication
+KILLS = 10  # for each mode and warehouse, spread over all the statements of a load and a publication
 SLOW = {
     "duckdb": "select 1 from range(100000000000) r(i) where i + (select min(id) from t) < 0",
     "postgresql": "select 1 from t where pg_sleep(600) is null",

@@ -53,6 +53,24 @@ def test_merge_lets_the_later_file_win(site):
     assert verdict(site.load(), "unique_mail").status == "fail"
 
 
+def test_mending_an_old_file_does_not_undo_a_newer_one(site):
+    site.table("load: merge\nkey: id")
+    site.deliver("id,v", "1,new", name="t2")
+    for spelling in ("odl", "old"):
+        site.deliver("id,v", "1,old", f"2,{spelling}", name="t1")
+        site.load()
+    assert (site.rows("raw.t"), outcomes(site.load())) == ([(1, "new"), (2, "old")], "idle")
+
+
+def test_a_change_to_append_adds_nothing_twice_and_new_secrets_hold_at_once(site):
+    site.table(quality="rules: [{between: id, min: 5}]")
+    site.deliver("id,v", "1,a")
+    site.load()
+    site.rules("ingestion", "load: append\nsensitive: [v]")
+    assert (outcomes(site.load()), site.ids("raw.t")) == ("idle", [1])
+    assert verdict(site.publish(), "between_id").sample == [{"id": 1, "v": "***"}]
+
+
 def test_merge_follows_a_file_back_to_an_earlier_content(site):
     site.table("load: merge\nkey: id")
     for state in ("open", "shut", "open"):

@@ -181,6 +181,24 @@ def test_a_table_checked_in_place_has_its_timeless_rows_checked_too(site):
     assert {key: sorted(row["id"] for row in rows) for key, rows in found.items()} == {ONE: [], None: [2, 4]}
 
 
+def test_a_rule_on_the_partition_column_sees_rows_without_a_time(site):
+    site.table(f"{DAILY}rules: [{{not_null: at}}]")
+    site.deliver("id,at", f"1,{ONE}", f"2,{ONE}")
+    site.run()
+    site.deliver("id,at", f"1,{ONE}", "2,")
+    assert verdict(site.load(), "not_null_at").failing_rows == 1
+    assert (site.ids("raw.t"), site.ids("assay_raw.held_t"), site.ids("assay_raw.quarantine_t")) == (
+        [1, 2],
+        [1, 2],
+        None,
+    )
+    site.override("not_null_at")
+    site.load(origin="held")
+    assert (site.ids("raw.t"), site.ids("assay_raw.held_t"), site.ids("assay_raw.quarantine_t")) == ([1], None, [2])
+    site.deliver("id,at", "3,")
+    assert (outcomes(site.load()), site.ids("assay_raw.held_t")) == ("blocked", [3])
+
+
 def test_partitions_can_end(site):
     site.table(DAILY.replace("}", f", end: {TWO}}}"))
     site.deliver("id,at", f"1,{ONE}", f"2,{TWO}", f"3,{THREE}")

@@ -41,8 +41,8 @@ def test_replay_sends_passing_rows_on_exactly_once(site, load):
     site.deliver("id,n", "1,1", "2,-1", "3,-9")
     site.run()
     site.rules("ingestion", f"load: {load}\n{at_least(-5)}")
-    for _ in range(2):
-        site.load(origin="quarantine")
+    for outcome in ("loaded", "idle"):
+        assert outcomes(site.load(origin="quarantine")) == outcome
         site.publish()
         assert (site.ids("published.t"), site.ids(ASIDE)) == ([1, 2], [3])
     site.run()
@@ -131,6 +131,18 @@ def test_an_override_admits_one_version(site, gate):
     site.deliver("id,n", "2,-1")
     site.run()
     assert site.ids("published.t") == [1, 1]
+
+
+def test_a_batch_held_as_an_append_cannot_replace_the_table(site):
+    site.table("load: append\nrules: [{between: n, min: 0}]")
+    for row in ("1,1", "2,-1"):
+        site.deliver("id,n", row)
+        site.load()
+    site.override("between_n")
+    site.rules("ingestion", "rules: [{between: n, min: 0}]")
+    with pytest.raises(AssayError, match="has changed since"):
+        site.load(origin="held")
+    assert site.ids("raw.t") == [1]
 
 
 def test_an_overridden_file_is_not_appended_again(site):

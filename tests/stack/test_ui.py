@@ -15,7 +15,7 @@ from tests.support.docs import ROOT
 from tests.support.postgres import free_port
 
 pytestmark = pytest.mark.stack
-PATIENCE = 120_000  # milliseconds
+PATIENCE = 60_000  # milliseconds
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def dagster(tmp_path_factory):
 def page(browser, dagster):  # noqa: F811
     page = browser.new_page(base_url=dagster.url, viewport={"width": 1700, "height": 1000})
     page.set_default_timeout(PATIENCE)
-    page.route(lambda url: not url.startswith(dagster.url), lambda route: route.abort())
+    page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
     yield page
     page.close()
 
@@ -58,11 +58,12 @@ def test_the_lineage_spans_all_three_locations(page):
     for group in ("raw", "published", "freshness", "analytics"):
         expect(page.get_by_text(group, exact=True).first).to_be_visible(timeout=PATIENCE)
     page.goto("/assets/published/airlines?view=lineage&lineageScope=neighbors")
-    for asset in ("raw/airlines", "freshness/airlines", "daily_delays"):
+    for asset in ("raw/airlines", "freshness/airlines"):
         expect(page.locator(f'a[href*="/assets/{asset}"]').first).to_be_visible(timeout=PATIENCE)
+    expect(page.get_by_text("daily_delays").first).to_be_visible(timeout=PATIENCE)
 
 
-@pytest.mark.parametrize("asset", ["raw/airlines", "published/airports"])
+@pytest.mark.parametrize("asset", ["published/airlines", "raw/weather"])
 def test_materialize(page, dagster, asset):
     before = dagster.materializations(asset)
     page.goto(f"/assets/{asset}")

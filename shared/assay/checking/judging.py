@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from assay.checking.marking import goes_on, marked
 from assay.checking.planner import Planner
 from assay.checking.scope import Scope
+from assay.columns import match_name
 from assay.errors import AssayError, DataError, RuleError, scrub
 from assay.partitions import Key
 from assay.results import Result
@@ -25,14 +26,26 @@ class Judgement:
 
 def judge(rules: Sequence[Rule], scope: Scope, store: Callable[[Relation], Relation] = lambda rows: rows) -> Judgement:
     """`store` may write the marked rows down, so that they are worked out once."""
+    by_name = _on_strays_too(rules, scope)
     sorting = [rule for rule in rules if isinstance(rule, RowRule) and rule.quarantine]
-    by_name = _evaluate(sorting, scope)
+    by_name |= _evaluate([rule for rule in sorting if rule.name not in by_name], scope)
     kept, marks = scope.rows, None
     if active := [rule for rule in sorting if any(result.failing_rows for result in by_name[rule.name].values())]:
         marks = store(marked(scope, active))
         kept = marks.where(goes_on())
     by_name |= _evaluate([rule for rule in rules if rule.name not in by_name], replace(scope, rows=kept))
     return Judgement({key: [by_name[rule.name][key] for rule in rules] for key in scope.keys}, kept, marks)
+
+
+def _on_strays_too(rules: Sequence[Rule], scope: Scope) -> dict[str, dict[Key, Result]]:
+    """A rule on the partition column must see the rows that it keeps out of every partition, or it could not fail."""
+    if scope.with_strays is None or scope.calendar is None:
+        return {}
+    column = [scope.calendar.partition.column]
+    guards = [r for r in rules if r.kind in ("not_null", "between") and match_name(r.subject()[0], column)]
+    batch = replace(scope, rows=scope.with_strays, calendar=None, keys=(None,), stored=None)
+    found = {name: replace(results[None], of_whole_table=True) for name, results in _evaluate(guards, batch).items()}
+    return {name: dict.fromkeys(scope.keys, result) for name, result in found.items()}
 
 
 def judge_stored(rules: Sequence[Rule], scope: Scope) -> Verdicts:

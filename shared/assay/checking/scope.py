@@ -56,6 +56,7 @@ class Scope:
     calendar: Calendar | None = None  # with it, `rows` are those of the partitions `keys`
     keys: tuple[Key, ...] = (None,)
     stored: Relation | None = None  # the rows that these will join, with the same columns
+    with_strays: Relation | None = None  # `rows` and those outside every partition, where there are any
     adds: bool = False  # these rows are appended or merged, so keys hold across the stored ones too
     merge_key: tuple[str, ...] = ()  # by which these rows replace stored ones
     history: History | None = None

@@ -49,7 +49,7 @@ def override(
     """Admit a blocked version despite a rule. The verdict stays, and the next version is judged as usual."""
     from assay.cli import summary
     from assay.dagster.session import open_session
-    from assay.gates import admin
+    from assay.gates import admin, batches, versions
     from assay.gates.layout import LAYERS, RAW
     from assay.results import Override
     from assay.settings import Settings
@@ -62,6 +62,8 @@ def override(
         session.require(table)
         layers = [layer for layer in LAYERS.values() if session.file(layer.gate, table)]
         with open_store(Settings.find(workspace).warehouse_url) as store:
+            if loading := session.file("ingestion", table):
+                batches.require_held_as_now(loading, versions.read(store, RAW, table))
             layer = admin.override(store, layers, table, wishes, partition)
         carry_on(session, table, "held" if layer is RAW else None)
     finish(session, workspace)

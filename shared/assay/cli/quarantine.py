@@ -64,8 +64,15 @@ def _replay(workspace: Path, table: str) -> None:
     from assay.cli.override import carry_on
     from assay.cli.run import finish
     from assay.dagster.session import open_session
+    from assay.gates import batches, versions
+    from assay.gates.layout import RAW
+    from assay.settings import Settings
+    from assay.warehouse import open_warehouse
 
     with open_session(workspace, summary.progress) as session:
         session.require(table)
+        if loading := session.file("ingestion", table):
+            with open_warehouse(Settings.find(workspace).warehouse_url) as warehouse:
+                batches.require_replayable(loading, versions.read(warehouse, RAW, table))
         carry_on(session, table, "quarantine")
     finish(session, workspace)

@@ -11,7 +11,7 @@ from assay.cli import output
 from assay.cli.output import paint, plain
 from assay.dagster.location import Step
 from assay.dagster.session import Downstream, Session
-from assay.results import DELIVERY, Result
+from assay.results import DELIVERY, Attempt, Result
 
 _STYLES = {
     "blocked": "fail",
@@ -25,6 +25,12 @@ _STYLES = {
 
 def _results(step: Step) -> list[Result]:
     return summarise((attempt.partition, attempt.results) for attempt in step.attempts)
+
+
+def _exceptions(admitted: Sequence[Attempt]) -> list[str]:
+    aside = sum(attempt.quarantined for attempt in admitted)
+    excused = (f"{each.rule} overridden by {each.who}" for attempt in admitted for each in attempt.overrides)
+    return [*([f"{aside:,} set aside"] if aside else []), *dict.fromkeys(excused)]
 
 
 def _fate(step: Step) -> tuple[str, str]:
@@ -43,11 +49,7 @@ def _fate(step: Step) -> tuple[str, str]:
     facts = [counted(sum(attempt.rows or 0 for attempt in admitted), "row")] if admitted else []
     if admitted and admitted[0].partition:
         facts[0] += f" in {counted(len(admitted), 'partition')}"
-    if aside := sum(attempt.quarantined for attempt in admitted):
-        facts.append(f"{aside:,} set aside")
-    facts += dict.fromkeys(
-        f"{each.rule} overridden by {each.who}" for attempt in admitted for each in attempt.overrides
-    )
+    facts += _exceptions(admitted)
     if not blocked:
         return admitted[0].outcome, ", ".join(facts)
     if keys := [attempt.partition for attempt in blocked if attempt.partition]:
@@ -82,8 +84,13 @@ def _outcome(session: Session, steps: Sequence[Step]) -> tuple[str, str]:
     step, word, why = next((fate for fate in reversed(fates) if fate[0].gate != "freshness"), fates[0])
     if step.gate == "ingestion" and not session.file("quality", step.file.table):
         why += "; not published, since no quality location here has a rule file for it"
-    earlier = sum(a.quarantined for s in steps if s.gate == "ingestion" and s is not step for a in s.attempts)
-    return word, why + (f", {earlier:,} set aside at ingestion" if earlier else "")
+    facts = [why]
+    for load in (
+        other.attempts for other in steps if other.gate == "ingestion" and other is not step and word != "unchanged"
+    ):
+        facts += ["nothing new was delivered"] if all(attempt.outcome == "idle" for attempt in load) else []
+        facts += [f"{fact} at ingestion" for fact in _exceptions([a for a in load if not a.blockers])]
+    return word, ", ".join(dict.fromkeys(facts))
 
 
 def text(session: Session) -> str:

@@ -34,6 +34,7 @@ class Batch:
     files: list[list[str]] = field(default_factory=list)  # digests and URLs, to be recorded as loaded
     keys: list[Key] | None = None  # its partitions, where they are known beforehand
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    waiting: int = 0  # of a replay's rows, those that come from the quarantine
 
 
 def in_a_partition(desk: Desk, engine: Store, rows: Relation) -> Sql:
@@ -96,24 +97,27 @@ def _typed(store: Store, file: TableFile) -> Relation | None:
     )
 
 
-def _new_files(store: Store, file: TableFile) -> Iterator[list[SourceFile] | None]:
-    """The files of each delivery. A merge takes them one by one, so that a later file's row wins."""
-    source = file.header.source
+def _new_files(store: Store, file: TableFile) -> Iterator[list[tuple[str, SourceFile]] | None]:
+    """The files of each delivery, with digests. A merge takes them one by one, so that a later file's row wins."""
+    source, mode = file.header.source, file.header.load
     assert source is not None
-    if not source.path or file.header.load == "replace":
+    if not source.path:
         yield None
         return
-    loaded = _loaded(store, file)
     try:
-        found = find_files(source, file.base)
+        found = [(each.digest(), each) for each in find_files(source, file.base)]
     except NoFiles:
+        if mode == "replace":
+            raise
         return
-    if file.header.load == "merge":
-        yield from ([each] for each in found if each.digest() not in loaded[each.url])
+    if mode == "merge":
+        yield from ([(digest, each)] for digest, each in found if digest not in _loaded(store, file)[each.url])
         return
-    seen = {digest for digests in loaded.values() for digest in digests}
-    if new := {each.digest(): each for each in found if each.digest() not in seen}:
-        yield list(new.values())
+    if mode == "append":
+        seen = {digest for digests in _loaded(store, file).values() for digest in digests}
+        found = list({digest: each for digest, each in found if digest not in seen}.items())
+    if found:
+        yield found
 
 
 def _loaded(store: Store, file: TableFile) -> dict[str, set[str]]:
@@ -125,12 +129,16 @@ def _loaded(store: Store, file: TableFile) -> dict[str, set[str]]:
 
 
 def record_files(store: Store, file: TableFile, batch: Batch) -> None:
-    """An append remembers every content. A merge remembers each URL's last, so that a return to an older counts."""
+    """A replace remembers its files too, so that a change to `append` does not add them again.
+
+    A merge forgets the later files of one that changed, so that they are merged again and still win.
+    """
     book, table = RAW.book("files"), versions.of_table(file.table)
     if file.header.load == "replace" and batch.origin != "quarantine":
         store.delete(book, table)
     elif file.header.load == "merge" and batch.files:
-        store.delete(book, build.all_of(table, build.column("url").isin(*(build.text(url) for _, url in batch.files))))
+        redone = [build.text(url) for url in {*_loaded(store, file), batch.files[0][1]} if url >= batch.files[0][1]]
+        store.delete(book, build.all_of(table, build.column("url").isin(*redone)))
     rows = [(file.table.casefold(), digest, url, batch.id) for digest, url in batch.files]
     versions.insert_text(store, book, ("table_name", "digest", "url", "version"), rows)
 
@@ -140,8 +148,8 @@ def deliveries(store: Store, desk: Desk) -> Iterator[Batch]:
     file, stage, window = desk.file, RAW.side("stage", desk.file.table), desk.run.window
     for files in _new_files(store, file):
         with DuckDB.scratch(desk.traits.timezone) as scratch:
-            digests = [[each.digest(), each.url] for each in files or ()]
-            rows = read_into(scratch, file, _typed(store, file), files, window)
+            digests = [[digest, each.url] for digest, each in files or ()]
+            rows = read_into(scratch, file, _typed(store, file), [each for _, each in files] if files else None, window)
             if files is None and file.header.load != "replace":
                 content = exp.Sum(this=scratch.row_hash([build.column(name) for name in rows.names]))
                 digests = [[versions.digest([rows.names, by_partition(scratch, None, rows, content)[None]]), ""]]
@@ -165,16 +173,32 @@ def _staged(store: Store, desk: Desk, rows: exp.Query) -> Relation:
     return created(store, stage)
 
 
+def require_held_as_now(file: TableFile, records: Records) -> None:
+    """Rows held as an append would, as a replace, take the place of all the others."""
+    if any(v.load != file.header.load or not Traits.of(file).cuts_like(v) for v in records.blocked.values()):
+        raise AssayError(
+            f"`load` or `partition` of {file.table} has changed since its batch was blocked; run it again."
+        )
+
+
+def require_replayable(file: TableFile, records: Records) -> None:
+    """A replay that went through would resolve the blocked delivery's incident."""
+    if None in records.blocked:
+        raise AssayError(f"A delivery of {file.table} is blocked. Replay once it is overridden, or another has passed.")
+
+
 def held(store: Store, desk: Desk, records: Records) -> Iterator[Batch]:
     """The blocked rows that someone has overridden a rule for."""
     rows = existing(store, RAW.side("held", desk.file.table))
     chosen = {key: version for key, version in records.blocked.items() if version.overrides}
     if rows is None or not chosen:
         return
+    require_held_as_now(desk.file, records)
     if records.newest and not desk.traits.cuts_like(records.newest):  # they replace the whole table, so all must go
         chosen = records.blocked
     if calendar := desk.traits.calendar:
-        rows = rows.where(calendar.holds(store, rows, chosen))
+        stray = build.negated(in_a_partition(desk, store, rows))
+        rows = rows.where(build.any_of(calendar.holds(store, rows, chosen), stray))
     first = next(iter(chosen.values()))
     keys = desk.in_window(chosen) if calendar else None
     yield Batch(_staged(store, desk, rows.select()), "held", first.files, keys, first.id)
@@ -191,11 +215,11 @@ def replay(store: Store, desk: Desk, records: Records) -> Iterator[Batch]:
         waiting = waiting.where(build.is_set(build.column(quarantine.PARTITION_START)))
         keys = [key for key in by_partition(store, calendar, waiting, build.count_rows()) if key not in records.blocked]
         stored, waiting = (rows.where(calendar.holds(store, rows, keys)) for rows in (stored, waiting))
-    elif records.blocked:
-        raise AssayError(f"A delivery of {desk.file.table} is blocked. Mend or override it, then replay.")
-    if store.count(waiting):
+    require_replayable(desk.file, records)
+    if count := store.count(waiting):
         parts = [shaped_like(store, waiting, stored), *([stored] if desk.file.header.load == "replace" else [])]
-        yield Batch(_staged(store, desk, build.union_all([part.select() for part in parts])), "quarantine", keys=keys)
+        rows = _staged(store, desk, build.union_all([part.select() for part in parts]))
+        yield Batch(rows, "quarantine", keys=keys, waiting=count)
 
 
 def stand_in(store: Store, desk: Desk, peer: TableFile) -> Relation:

@@ -69,7 +69,7 @@ def check(
         results[key] = delivery(table, "fail" if problems else "pass", " ".join(problems) or None, checked_rows=rows)
     if strays and (last := results[list(results)[-1]]).status == "pass":
         last.status, last.failing_rows = "warn", strays
-        last.message = f"{outside(desk, strays)}; set aside."
+        last.message = f"The batch also has {outside(desk, strays)}; set aside."
     return results
 
 

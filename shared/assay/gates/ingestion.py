@@ -43,12 +43,22 @@ def load(store: Store, file: TableFile, run: Run, origin: Origin = "source") -> 
                 desk = Desk(store, file, "ingestion", RAW, desk.traits, run)  # waiting and reading took time
                 with store.snapshot(desk.traits.timezone, write=True):
                     attempts += _Load(store, desk, batch).run()
-                if attempts[-1].outcome == "blocked":
+                if attempts and attempts[-1].outcome == "blocked":
                     break
         except (SourceError, RuleError) as error:
             desk.now = run.clock()
             attempts += desk.report([desk.attempt("batch", "blocked", [desk.refusal(error)])])
+        if not attempts:
+            _record_traits(store, desk)
     return attempts or desk.report([desk.attempt("batch", "idle")])
+
+
+def _record_traits(store: Store, desk: Desk) -> None:
+    """A column that was made sensitive is so from this run on, though no new rows came."""
+    current, sensitive = versions.read(store, RAW, desk.file.table).current.values(), list(desk.traits.sensitive)
+    if outdated := [replace(version, sensitive=sensitive) for version in current if version.sensitive != sensitive]:
+        with store.transaction():
+            versions.write(store, RAW, outdated)
 
 
 class _Load:
@@ -66,6 +76,8 @@ class _Load:
         with ExitStack() as cleanup:
             scope, rules = self._scope(cleanup), self._rules()
             strays = self.store.count(self.strays) if self.strays else 0
+            if strays:
+                scope = replace(scope, with_strays=replace(scope.rows, source=self.batch.rows.source))
             if not scope.keys:
                 return self._nothing_to_partition(strays)
             decision = decide(
@@ -77,19 +89,25 @@ class _Load:
                 stored=None if self.whole else self.stored,
                 hashed=scope.calendar is not None,
             )  # fmt: skip
+            if self.replays and len(decision.admitted) == len(decision.attempts) and not self._releases(decision):
+                return []
             if self.whole:
                 all_or_none(decision, "The table is being partitioned anew, so all its partitions must pass together.")
             with self.store.transaction():
                 self._admit(scope, decision)
                 if not self.replays:
                     self._hold(scope, decision)
-                if self.strays and self.batch.origin == "source":
+                if self.strays and decision.admitted and not self.replays:
                     quarantine.set_aside_strays(self.store, self.desk, self.strays if strays else None, self.batch.rows)
                 quarantine.expire(self.store, self.desk, self.file.header.keep_quarantine)
                 self._record(decision, complete=self.adds or len(rules) == len(self.file.rules))
-                decision.attempts[-1].quarantined += strays
+                (decision.admitted or decision.attempts)[-1].quarantined += strays
                 self._point_queries(decision)
                 return self.desk.report(decision.attempts)
+
+    def _releases(self, decision: Decision) -> bool:
+        """A replay that frees no row is no load, and must not make the table look fresh."""
+        return sum(attempt.quarantined for attempt in decision.attempts) != self.batch.waiting
 
     def _scope(self, cleanup: ExitStack) -> Scope:
         rows, calendar = self.batch.rows, self.desk.traits.calendar
@@ -117,10 +135,17 @@ class _Load:
     def _nothing_to_partition(self, strays: int) -> list[Attempt]:
         if self.batch.keys == [] or (not strays and self.file.header.allow_empty):  # none was asked for, or none came
             return self.desk.report([self.desk.attempt("batch", "idle")])
+        if self.strays and strays:
+            with self.store.transaction():
+                held = RAW.side("held", self.file.table)
+                tables.add(self.store, held, self.strays, instead_of=self._is_stray(), loose=True)
         why = f"The delivery has only {delivery.outside(self.desk, strays)}." if strays else "The delivery has no rows."
         return self.desk.report(
             [self.desk.attempt("batch", "blocked", [delivery_result(self.file.table, "fail", why)])]
         )
+
+    def _is_stray(self) -> exp.Expr:
+        return build.negated(batches.in_a_partition(self.desk, self.store, self.batch.rows))
 
     def _version_of(self, key: Key, tally: Tally) -> str:
         """A partition is known by its content, so that one delivered again unchanged is left alone."""
@@ -165,15 +190,16 @@ class _Load:
         earlier = [
             key for key, v in self.records.blocked.items() if key not in scope.keys and self.desk.traits.cuts_like(v)
         ]
+        rows = within(scope, scope.rows, blocked) if decision.admitted else self.batch.rows  # with any strays
         if scope.calendar and earlier:
-            covered = scope.calendar.holds(store, scope.rows, scope.keys)
-            tables.add(store, table, within(scope, scope.rows, blocked), instead_of=covered, loose=True)
+            covered = build.any_of(scope.calendar.holds(store, scope.rows, scope.keys), self._is_stray())
+            tables.add(store, table, rows, instead_of=covered, loose=True)
             versions.forget(store, RAW, self.file.table, "blocked", scope.keys)
             return
         store.drop(table)
         versions.forget(store, RAW, self.file.table, "blocked")
         if blocked:
-            store.create(table, within(scope, scope.rows, blocked).select())
+            store.create(table, rows.select())
 
     def _record(self, decision: Decision, *, complete: bool) -> None:
         records = []

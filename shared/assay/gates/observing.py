@@ -5,7 +5,7 @@ from collections.abc import Callable
 from assay.checking.judging import judge_stored
 from assay.checking.scope import Scope
 from assay.direct import Checker
-from assay.errors import AssayError, RuleError
+from assay.errors import AssayError, RuleError, WarehouseError
 from assay.gates import versions
 from assay.gates.desk import Desk, Run, file_modified, unable
 from assay.gates.layout import PUBLISHED, RAW
@@ -20,7 +20,7 @@ from assay.warehouse.duckdb import Engine as DuckDB
 
 
 def observe(connect: Callable[[], Warehouse | None], file: TableFile, run: Run) -> list[Attempt]:
-    """A warehouse that cannot be reached is every rule's `error`. `connect` gives None where there is none yet."""
+    """An unreachable warehouse is every rule's `error`, and is raised. `connect` gives None before any load."""
     with DuckDB.scratch() as scratch:
         desk = Desk(scratch, file, "freshness", PUBLISHED, Traits.of(file), run)
         try:
@@ -32,6 +32,9 @@ def observe(connect: Callable[[], Warehouse | None], file: TableFile, run: Run) 
                 results = Checker([file], {}, now=desk.now).check(file, desk.selected, sets_aside=False)
             else:
                 raise RuleError(f"There is no table {file.table}: nothing has been loaded yet.")
+        except WarehouseError as error:
+            desk.report([desk.attempt("published", "checked", unable(file, desk.selected, error))])
+            raise
         except AssayError as error:
             results = unable(file, desk.selected, error)
         return desk.report([desk.attempt("published", "checked", results)])
