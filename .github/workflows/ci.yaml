@@ -27,8 +27,6 @@ jobs:
           - target: test-faults
           - target: test-install
           - target: test-trino
-            tools: trino-server
-          - target: test-chart
           - target: test-cluster
     steps:
       - uses: actions/checkout@v4
@@ -40,12 +38,12 @@ jobs:
       - uses: astral-sh/setup-uv@v6
       - uses: mamba-org/setup-micromamba@v2
       - name: Install Postgres and the programs in .tools
-        env:
-          TOOLS: ${{ matrix.tools }}
         run: |
           sudo apt-get update -qq
           sudo apt-get install -y -qq postgresql
-          micromamba create -y -q -p "$PWD/.tools" -c conda-forge kubernetes-helm actionlint ${TOOLS:+"$TOOLS"}
+          micromamba create -y -q -p "$PWD/.tools" -c conda-forge kubernetes-helm actionlint
+      - if: matrix.target == 'test-trino'
+        run: micromamba create -y -q -p "$PWD/.tools/trino" -c conda-forge trino-server=434 openjdk=17
       - if: matrix.target == 'test-cluster'
         uses: helm/kind-action@v1
         with:

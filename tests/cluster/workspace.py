@@ -1,13 +1,16 @@
 """Writes the two workspaces that the tests' images are built from.
 
-`first` is the repository's own, with schedules that tick each minute, and a small table, `orders`, that the tests
-deliver to a volume. `second` is the freshness team's next release, which watches one more table.
+`first` is made as by `assay init`, and given the repository's tables on schedules that tick each minute, and a small
+table, `orders`, that the tests deliver to a volume.
+`second` is the freshness team's next release, which watches one more table.
 """
 
 import re
 import shutil
 import sys
 from pathlib import Path
+
+from assay import scaffold
 
 ROOT = Path(__file__).parents[2]
 EVERY_MINUTE = 'schedule: "* * * * *"'
@@ -41,8 +44,10 @@ rules:
 
 def write(folder):
     first, second = folder / "first", folder / "second"
-    shutil.copytree(ROOT / "locations", first / "locations", ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(ROOT / "workspace.yaml", first)
+    scaffold.create(first, [], copy=False)
+    for pattern in ("*/tables/*.yaml", "ingestion/pyproject.toml", "quality/definitions.py"):
+        for file in (ROOT / "locations").glob(pattern):
+            shutil.copy(file, first / file.relative_to(ROOT))
     for rules in (first / "locations/ingestion/tables").glob("*.yaml"):
         rules.write_text(re.sub(r"^schedule:.*", EVERY_MINUTE, rules.read_text(), flags=re.MULTILINE))
     for location, rules in ORDERS.items():

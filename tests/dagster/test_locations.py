@@ -10,7 +10,7 @@ import pytest
 from assay import AssayError
 from assay.dagster import freshness_definitions, ingestion_definitions, quality_definitions, sql_asset
 from assay.dagster.workspace import entries
-from tests.support.docs import ROOT
+from tests.support.docs import ROOT, blocks
 from tests.support.jobs import built, check, checked, evaluations, execute, ours_then_dagsters
 from tests.support.site import Site
 
@@ -81,6 +81,16 @@ def test_a_blocked_publication_holds_up_only_its_own_downstream(site):
     result = execute(quality(site, *(sql_asset(f"after_{name}", f"select * from {name}") for name in ("good", "bad"))))
     assert (result.success, built(result)) == (False, ["after_good", "published/good"])
     assert site.ids("analytics.after_good") == [1]
+
+
+def test_the_documented_downstream_assets(site):
+    site.table(table="orders")
+    site.deliver("customer,amount", "a,1", "a,2", name="orders")
+    site.load("orders")
+    names = {"__file__": str(site.tables("quality").parent / "definitions.py")}
+    exec(blocks("docs/workspaces.md", "python")[0], names)
+    assert built(execute(names["defs"])) == ["order_count", "published/orders", "totals"]
+    assert site.rows("analytics.totals") == [("a", 3)]
 
 
 def test_parents_are_attempted_first(site):
@@ -167,6 +177,26 @@ def test_the_sensor_asks_once_for_each_change_and_retries_undone_work(site, monk
         assert requests() == 0
         site.load()
         assert requests() == 1
+
+
+def test_the_sensor_lets_a_parent_that_is_being_loaded_arrive(site):
+    site.table(quality="rules: [{references: id, to: p.id}]")
+    site.table(table="u")
+    for table in "tu":
+        site.deliver("id", "1", name=table)
+        site.load(table)
+    defs = quality(site)
+    with dg.DagsterInstance.ephemeral() as instance:
+
+        def asked():
+            context = dg.build_sensor_context(instance=instance, definitions=defs)
+            (request,) = defs.resolve_sensor_def("publish_new_versions").evaluate_tick(context).run_requests
+            return sorted(key.path[1] for key in request.asset_selection)
+
+        loading = instance.add_run(dg.DagsterRun("load_and_check", asset_selection={dg.AssetKey(["raw", "p"])}))
+        assert asked() == ["u"]
+        instance.delete_run(loading.run_id)
+        assert asked() == ["t", "u"]
 
 
 def test_only_partitions_that_pass_are_materialized(site):

@@ -24,11 +24,19 @@ _UNDER_WAY = [
 ]
 
 
-def _under_way(instance: dg.DagsterInstance) -> set[dg.AssetKey]:
+def _under_way(instance: dg.DagsterInstance) -> list[dg.DagsterRun]:
     """An old run is not waited for: its process may have died unnoticed, and the table's lock keeps two apart."""
-    records = instance.get_run_records(dg.RunsFilter(statuses=_UNDER_WAY, tags={PENDING_TAG: "true"}))
-    recent = [record for record in records if time.time() - record.create_timestamp.timestamp() < LAST_RETRY]
-    return {key for record in recent for key in record.dagster_run.asset_selection or ()}
+    records = instance.get_run_records(dg.RunsFilter(statuses=_UNDER_WAY))
+    return [record.dagster_run for record in records if time.time() - record.create_timestamp.timestamp() < LAST_RETRY]
+
+
+def _waits_for(run: dg.DagsterRun, file: TableFile) -> bool:
+    """Judged while a parent is on its way, a table would fail on keys that are about to arrive, and raise an alarm."""
+    selection = run.asset_selection or set()
+    if PENDING_TAG in run.tags:
+        return any(asset_key("published", name) in selection for name in (file.name, *file.parents))
+    loads_all = not selection and not run.asset_check_selection and run.job_name.startswith("load_and_check")
+    return any(loads_all or asset_key("raw", name) in selection for name in file.parents)
 
 
 def publication_sensor(location: Location, files: Sequence[TableFile]) -> dg.SensorDefinition:
@@ -53,7 +61,7 @@ def publication_sensor(location: Location, files: Sequence[TableFile]) -> dg.Sen
         before, asked, due_now = json.loads(context.cursor or "{}"), {}, []
         for file, work in pending.items():
             last_work, not_before, pause = before.get(file.table, (None, 0, 0))
-            if busy.intersection(asset_key("published", name) for name in (file.name, *file.parents)):
+            if any(_waits_for(run, file) for run in busy):
                 work = last_work
             elif work != last_work or time.time() >= not_before:
                 pause = min(2 * pause, LAST_RETRY) if work == last_work else FIRST_RETRY
