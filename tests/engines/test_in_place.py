@@ -42,6 +42,7 @@ partition: {column: at, every: day, start: 2025-11-01}
 rules: [{unique: code}, {not_null: code}, {unique: code, scope: table, name: ever}]
 """
     found = {key: [sorted(row["id"] for row in r.sample) for r in results] for key, results in check(header).items()}
+    assert found.pop(None) == [[], [], []]  # the rows outside every partition
     assert found == {"2025-11-01": [[], [], [1]], "2025-11-02": [[2, 3], [], [2, 3]], "2025-11-03": [[], [4], []]}
 
 
