@@ -3,9 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export DAGSTER_DISABLE_TELEMETRY := 1
-UV := $(or $(shell uv --version >/dev/null 2>&1 && command -v uv),.venv/bin/uv)
-export UV
-INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+INSTALLER := $(or $(shell uv --version >/dev/null 2>&1 && command -v uv),.venv/bin/uv)
+export UV := $(abspath $(INSTALLER))
+INSTALL := $(INSTALLER) pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
 PYTEST := $(BIN)/pytest
 EXTRAS := dev,k8s,s3,snowflake,trino
 
@@ -18,7 +18,7 @@ $(BIN)/python:
 .venv/bin/uv: | $(BIN)/python
 	$(BIN)/python -m ensurepip >/dev/null && $(BIN)/python -m pip install --quiet uv
 
-.venv/product: pyproject.toml constraints.txt $(wildcard locations/*/pyproject.toml) | $(BIN)/python $(UV)
+.venv/product: pyproject.toml constraints.txt $(wildcard locations/*/pyproject.toml) | $(BIN)/python $(INSTALLER)
 	$(INSTALL) --editable . $(addprefix --requirement ,$(wildcard locations/*/pyproject.toml))
 	@touch $@
 
@@ -65,6 +65,6 @@ bench: install
 	$(BIN)/python -m benchmarks
 
 # Pins what is missing from constraints.txt, and keeps the versions that are there.
-constraints: | $(UV)
-	$(UV) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
+constraints: | $(INSTALLER)
+	$(INSTALLER) pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras \
 		pyproject.toml $(wildcard locations/*/pyproject.toml) --output-file constraints.txt
