@@ -112,10 +112,12 @@ def dagster(supplies: Supplies) -> list[Contender]:
     count = supplies.scaled(100, least=2)
     environment = {"BENCH_DATABASE": str(orders(100_000, "duckdb")), "BENCH_RULES": str(count)}
     passing = {rule["name"]: 0 for rule in workload.more_rules(count)}
-    return [
-        Contender(name, _runner(sys.executable, "in_dagster", job), passing, environment)
-        for name, job in (("Assay", "with_assay"), ("One @asset_check for each rule", "op_for_each_rule"))
-    ]
+    jobs = {
+        "Assay": "with_assay",
+        "One @asset_check for each rule": "op_for_each_rule",
+        "One op that only reports results": "dagster_alone",
+    }
+    return [Contender(name, _runner(sys.executable, "in_dagster", jobs[name]), passing, environment) for name in jobs]
 
 
 def load(supplies: Supplies) -> list[Contender]:

@@ -1,8 +1,9 @@
-"""Runs the same rules as one Assay op or as an op each. Steps start afresh, so the environment says what to check."""
+"""Runs the same rules as one op or as an op each. Steps start afresh, so the environment says what to check."""
 
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
@@ -41,6 +42,17 @@ def _by_hand(rule: dict[str, Any]) -> dg.AssetChecksDefinition:
 
 def op_for_each_rule() -> dg.JobDefinition:
     return _job([_by_hand(rule) for rule in RULES])
+
+
+def dagster_alone() -> dg.JobDefinition:
+    """The least that any one op could cost."""
+    specs = [dg.AssetCheckSpec(rule["name"], asset="orders") for rule in RULES]
+
+    @dg.multi_asset_check(specs=specs, can_subset=True)
+    def checks() -> Iterator[dg.AssetCheckResult]:
+        yield from (dg.AssetCheckResult(check_name=spec.name, passed=True) for spec in specs)
+
+    return _job([checks])
 
 
 def main(name: str) -> None:

@@ -98,3 +98,38 @@ def test_rules_see_all_of_a_text_that_the_sample_cuts(engine):
     results, steps, _ = explained(engine, rules, t={"a": ["x" * 700, "x" * 550 + "y", "x"]})
     assert [failing(result) for result in results] == [[1], [2]]
     assert "any of 2 rules" in steps[0]
+
+
+def test_a_repeated_key_is_sampled_by_the_shared_scan(engine):
+    table = {"a": [None, 1, 1], "b": [0, 0, 0], "k": ["x", "y", "x"]}
+    results, steps, _ = explained(engine, [*TWO_RULES, {"unique": "k"}], t=table)
+    assert failing(results[2]) == [1, 3]
+    assert not any("Sample" in step for step in steps)
+
+
+def test_keys_of_many_rules_are_not_mixed_up(engine):
+    table = {"i": [1, 1, 2, 3], "f": [0.5, math.inf, math.inf, 1.0], "s": ["1", "2", "3", "3"], "u": [1, 2, 3, 4]}
+    rules = [*({"unique": key} for key in ("i", "f", "s", "u", ["i", "u"])), {"references": "u", "to": "t.i"}]
+    for sample in (0, 5):
+        assert [r.failing_rows for r in engine.check(rules, t=table, sample=sample)] == [2, 2, 2, 0, 0, 1]
+    assert [failing(result) for result in engine.check(rules, t=table)] == [[1, 2], [2, 3], [3, 4], [], [], [4]]
+
+
+def test_a_key_whose_query_fails_spoils_no_other(engine):
+    rules = [{"unique": "a"}, {"unique": "b", "where": "cast(c as integer) > 0"}, {"unique": "c"}, {"not_null": "a"}]
+    results = engine.check(rules, t={"a": [1, 1], "b": [1, 1], "c": ["x", "1"]})
+    assert (statuses(results), failing(results[0])) == ("fail error pass pass", [1, 2])
+
+
+def test_a_length_is_not_a_number_of_bytes(engine):
+    table = {"a": ["😀" * 2, "😀" * 3, "abc", "ab", "é" * 4, "abcde", "😀" * 5]}
+    assert failing(engine.check([{"length": "a", "min": 3, "max": 4}], t=table)[0]) == [1, 4, 6, 7]
+
+
+def test_a_view_is_not_read_again_for_each_set(engine):
+    engine.put("stored", pa.table({"id": [1, 2], "a": ["x", "y"], "b": ["x", "y"]}))
+    connection = engine.warehouse.connection if engine.name == "duckdb" else engine.writer
+    connection.execute("CREATE VIEW seen AS SELECT * FROM stored")
+    rules = {"table": "seen", "rules": [{"in_set": "a", "values": ["x"]}, {"not_in_set": "b", "values": ["x"]}]}
+    results, steps, _ = explained(engine, rules, sample=0)
+    assert ([result.failing_rows for result in results], len(steps)) == ([1, 1], 1)

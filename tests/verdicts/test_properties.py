@@ -17,11 +17,12 @@ from tests.support.engines import failing
 from tests.verdicts import model
 
 ROUNDS = int(os.environ.get("ASSAY_TEST_ROUNDS", "1"))
+SHORTCUTS = "sweeps fingerprint grouped_by fetch_grouped filters_by_dictionary byte_length runs_abreast anti_joins"
 
 
 def no_shortcuts(monkeypatch, engine):
     kind = type(engine.warehouse) if engine.warehouse else duckdb.Engine
-    for hook in ("sweeps", "fingerprint", "grouped_by", "fetch_grouped"):
+    for hook in SHORTCUTS.split():
         monkeypatch.setattr(kind, hook, getattr(Warehouse, hook))
     monkeypatch.setattr(unique.Kind, "_spells_keys", lambda *_: False)
 

@@ -12,6 +12,7 @@ from sqlglot import exp
 from assay.checking.privacy import HIDDEN
 from assay.checking.scope import PARTITION, Scope
 from assay.checking.sweep import MOST_ROWS, sweep_pays, sweep_query
+from assay.checking.tallies import Row, Tallies, Tally
 from assay.checking.values import as_json, counted
 from assay.errors import RuleError, WarehouseError
 from assay.partitions import Key
@@ -34,14 +35,15 @@ class _Measure:
     where: Sql | None
     values: dict[Key, Any] | None = None
     error: RuleError | None = None
-    swept: list[tuple[Any, ...]] = field(default_factory=list)  # of a count: some of the rows that it counts
+    swept: list[Row] = field(default_factory=list)  # of a count: some of the rows that it counts
 
 
 class Planner:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self._measures: dict[tuple[str, str], _Measure] = {}
-        self._to_sweep: dict[_Measure, Sql] = {}
+        self._to_sweep: dict[_Measure, Callable[[], Sql | None]] = {}
+        self._tallies = Tallies(scope, self._fetch)
 
     def count(self, condition: Sql | None = None) -> Answer:
         """How many rows meet a condition."""
@@ -56,35 +58,48 @@ class Planner:
         of_nothing = cache(lambda: self.scope.warehouse.fetch(build.select([value], self.scope.source, exp.false())))
         return lambda key: answer(key) if rows(key) else of_nothing().values[0][0]
 
-    def count_by(self, query: exp.Query, *, by_key: bool = False) -> Answer:
+    def count_by(self, query: exp.Query) -> Answer:
         """A count that needs its own query, which selects `scope.group` and then the count."""
-        rows = self.rows_of(query, by_key=by_key)
+        return self._counts(_once(lambda: self._fetch("Count", query).values))
+
+    def tally(self, tally: Tally) -> tuple[Answer, Callable[[], list[Row]]]:
+        """Its count, and the keys that it keeps."""
+        self._tallies.unsent.append(tally)
+        rows = _once(lambda: self._tallies.rows_of(tally))
+        return self._counts(rows), lambda: [row[len(self.scope.group) + 1 :] for row in rows()[: tally.keep]]
+
+    def _counts(self, rows: Callable[[], list[Row]]) -> Answer:
         counts = _once(lambda: {key: row[0] for key, row in self._keyed(rows())})
         return lambda key: int(counts().get(key) or 0)
-
-    def rows_of(self, query: exp.Query, *, by_key: bool = False) -> Callable[[], Rows]:
-        """The small result of a query of its own. `by_key` says that it groups the rows by a key that few share."""
-        return _once(lambda: self._fetch("Repeated keys" if by_key else "Count", query, by_key=by_key))
 
     def samples_where(self, condition: Sql, limit: int, otherwise: Sampler) -> Sampler:
         """Some rows that meet a condition: from the scan that counts them if it can give enough, else `otherwise`."""
         if not limit:
             return otherwise
         count, measure = self.count(condition), self._measure(_count_of(condition), None)
-        self._to_sweep[measure] = condition
+        self._to_sweep[measure] = lambda: condition
+        return self._swept(measure, count, limit, otherwise)
 
+    def samples_of(self, condition: Callable[[], Sql | None], count: Answer, limit: int, otherwise: Sampler) -> Sampler:
+        """As `samples_where`, for some of the rows that `count` counts, by a condition that takes a query to know."""
+        measure = _Measure(build.count_rows(), None)
+        self._to_sweep[measure] = condition
+        return self._swept(measure, count, limit, otherwise)
+
+    def _swept(self, measure: _Measure, count: Answer, limit: int, otherwise: Sampler) -> Sampler:
         def sample(key: Key) -> Sample:
+            self._sweep()
             if min(count(key), limit) > len(measure.swept):
                 return otherwise(key)
             return [_shown(self.scope.rows.names, row, self.scope.shows) for row in measure.swept[:limit]]
 
         return sample
 
-    def samples(self, query: exp.Query, limit: int, shown: Callable[[str], bool]) -> Sampler:
+    def samples(self, query: Callable[[], exp.Query], limit: int, shown: Callable[[str], bool]) -> Sampler:
         """Some rows of a query, for each partition. It selects `scope.group` first."""
 
         def fetch() -> dict[Key, Sample]:
-            rows = self._fetch("Sample", self._limited(query, limit))
+            rows = self._fetch("Sample", self._limited(query(), limit))
             found: dict[Key, Sample] = defaultdict(list)
             for row in rows.values:
                 found[self._key(row)].append(_shown(rows.names, row, shown))
@@ -104,10 +119,10 @@ class Planner:
     def _key(self, row: Sequence[Any]) -> Key:
         return self.scope.calendar.key_of(row[0]) if self.scope.calendar else None
 
-    def _fetch(self, purpose: str, query: exp.Query, *, by_key: bool = False) -> Rows:
+    def _fetch(self, purpose: str, query: exp.Query, send: Callable[[exp.Query], Rows] | None = None) -> Rows:
         scope, started, outcome = self.scope, time.perf_counter(), "failed"
         try:
-            rows = scope.warehouse.fetch_grouped(query) if by_key else scope.warehouse.fetch(query)
+            rows = (send or scope.warehouse.fetch)(query)
             outcome = counted(len(rows.values), "row")
             return rows
         finally:
@@ -117,8 +132,8 @@ class Planner:
                 scope.explain(f"-- {scope.table}: {purpose} ({outcome}, {took:.3f} s)")
                 scope.explain(f"{scope.warehouse.sql(told)};")
 
-    def _keyed(self, rows: Rows) -> Iterator[tuple[Key, Sequence[Any]]]:
-        for row in rows.values:
+    def _keyed(self, rows: list[Row]) -> Iterator[tuple[Key, Sequence[Any]]]:
+        for row in rows:
             yield self._key(row), row[len(self.scope.group) :]
 
     def _measure(self, value: Sql, where: Sql | None) -> _Measure:
@@ -143,7 +158,8 @@ class Planner:
 
     def _sweep(self) -> None:
         """Settles the counts that want samples, if it sees all their rows. Else it leaves them to the batches."""
-        wanted, self._to_sweep = dict(list(self._to_sweep.items())[:_WIDEST]), {}
+        asked, self._to_sweep = list(self._to_sweep.items())[:_WIDEST], {}
+        wanted = {measure: condition for measure, ask in asked if (condition := _unless_failing(ask)) is not None}
         conditions, width = list(wanted.values()), len(self.scope.rows.columns)
         if not sweep_pays(self.scope, conditions):
             return
@@ -176,7 +192,7 @@ class Planner:
         values = [*scope.group, *(measure.value for measure in batch), build.count_rows()]
         try:
             query = build.select(values, scope.source, batch[0].where, group=scope.group)
-            found = list(self._keyed(self._fetch(f"{counted(len(batch), 'value')} in one scan", query)))
+            found = list(self._keyed(self._fetch(f"{counted(len(batch), 'value')} in one scan", query).values))
             rows = dict(found)
             if len(rows) < len(found) or any(len(row) != len(batch) + 1 for row in rows.values()):
                 raise RuleError("This SQL gives several values where one is needed, as COLUMNS and unnest do.")
@@ -189,6 +205,14 @@ class Planner:
             return
         for index, measure in enumerate(batch):
             measure.values = {key: row[index] for key, row in rows.items()}
+
+
+def _unless_failing(ask: Callable[[], Sql | None]) -> Sql | None:
+    """The rule that is at fault meets its error again when it is judged."""
+    try:
+        return ask()
+    except RuleError:
+        return None
 
 
 def _count_of(condition: Sql | None) -> Sql:

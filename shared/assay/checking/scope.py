@@ -84,7 +84,10 @@ class Scope:
 
     @cached_property
     def source(self) -> Sql:
-        return self.source_with()
+        source = self.source_with()
+        if self.calendar is None and isinstance(self.rows.source, exp.Table):  # spelt once, for every query to share
+            source.set("this", exp.Var(this=self.warehouse.sql(source.this)))
+        return source
 
     @property
     def group(self) -> list[Sql]:

@@ -24,6 +24,14 @@ def lookup(
     return build.left_join(distinct, alias, on), build.is_set(build.column(witness))
 
 
+def absent(key: Sequence[Sql], keys: exp.Select, alias: str) -> Sql:
+    """The condition that no row of `keys` equals a row's key."""
+    fields = [f"{alias}_{index}" for index in range(len(key))]
+    named = keys.select(*map(build.named, keys.selects, fields), append=False)
+    same = build.all_of(*(value.eq(build.column(field)) for value, field in zip(key, fields, strict=True)))
+    return exp.Not(this=exp.Exists(this=build.select([build.number(1)], build.aliased(named, alias), same)))
+
+
 def paired(left: Column, right: Column) -> tuple[Sql, Sql] | None:
     """Two columns as values that every engine compares alike; None where there are none.
 

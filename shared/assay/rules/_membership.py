@@ -5,10 +5,11 @@ from typing import Any
 from pydantic import Field
 from sqlglot import exp
 
-from assay.checking.scope import Scope, comparable
+from assay.checking.planner import Answer, Planner, Sampler
+from assay.checking.scope import Scope, comparable, is_plain_text
 from assay.fields import as_written
 from assay.results import Result
-from assay.rules.row import RowRule
+from assay.rules.row import Flag, RowRule
 from assay.sql import build
 from assay.sql.build import Sql
 from assay.sql.literals import Scalar, members_for
@@ -32,6 +33,12 @@ class SetRule(RowRule):
     def spelt_values(self) -> str:
         words = [str(as_written(value)) for value in self.values if value is not None]
         return ", ".join(words) if len(words) <= 8 else f"the {len(words)} listed values"
+
+    def measure(self, scope: Scope, planner: Planner, flag: Flag, samples: Sampler) -> tuple[Answer, Sampler]:
+        plain = self.where is None and scope.calendar is None and is_plain_text(scope.column(self.column))
+        if not plain or not scope.warehouse.filters_by_dictionary(scope.rows):
+            return super().measure(scope, planner, flag, samples)
+        return planner.count_by(build.select([build.count_rows()], scope.rows.table, flag.fails)), samples
 
     def member(self, scope: Scope) -> Sql:
         """Whether the column's value is in the list; NULL where it is missing."""

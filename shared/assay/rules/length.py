@@ -18,11 +18,14 @@ class Kind(RowRule, Counts):
     def problem(self) -> str:
         return f"whose {self.length} has {self.spelt_outside('fewer than', 'more than')} characters"
 
-    def _outside(self, text: Sql) -> Sql:
-        length = build.call("length", text)
-        short = [] if self.min is None else [length < build.number(self.min)]
-        long = [] if self.max is None else [length > build.number(self.max)]
-        return build.any_of(*short, *long)
+    def _outside(self, scope: Scope, text: Sql) -> Sql:
+        """A code point takes one to four bytes, so most values are cleared without counting theirs."""
+        length, size, outside = build.call("length", text), scope.warehouse.byte_length(text), []
+        if self.min is not None:
+            outside.append(build.all_of(size and size < 4 * self.min, length < self.min))
+        if self.max is not None:
+            outside.append(build.all_of(size and size > self.max, length > self.max))
+        return build.any_of(*outside)
 
     def condition(self, scope: Scope) -> Sql:
-        return on_text(scope, self.length, self._outside)
+        return on_text(scope, self.length, lambda text: self._outside(scope, text))

@@ -3,11 +3,14 @@
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, WithJsonSchema, model_validator
+from sqlglot import exp
 
+from assay.checking.planner import Answer, Planner
 from assay.checking.scope import Name, Scope, readable
+from assay.checking.tallies import SIZE, Tally
 from assay.columns import Column, find_column
 from assay.fields import Names, Strict, listed, problem_at
-from assay.rules._keys import lookup, paired
+from assay.rules._keys import absent, lookup, paired
 from assay.rules.row import Flag, RowRule
 from assay.sql import build
 from assay.sql.build import Sql, TableName
@@ -69,19 +72,34 @@ class Kind(RowRule):
     def groups(self, scope: Scope) -> bool:
         return super().groups(scope) or (self.scope == "table" and not super().tables())
 
-    def condition(self, scope: Scope) -> Sql | Flag:
+    def _complete(self, scope: Scope) -> Sql:
+        return build.all_of(*(build.is_set(build.column(scope.column(name).name)) for name in self.references))
+
+    def _sides(self, scope: Scope) -> tuple[list[Sql], exp.Select] | Sql:
+        """A row's key and the parent's keys; or, where their types cannot be compared, when a row fails."""
         name = build.split_name(self.to.table)
         parent = scope.find(name) if not scope.is_own(name) else scope.everything if self.across(scope) else scope.rows
         ours = [scope.column(column) for column in self.references]
         theirs = [find_column(column, parent.columns, self.to.table) for column in self.to.columns]
-        complete = build.all_of(*(build.is_set(build.column(column.name)) for column in ours))
         pairs = []
         for own, other in zip(ours, theirs, strict=True):
             if (pair := paired(own, other)) is None:
                 if not scope.has_values(other, parent):
-                    return complete
+                    return self._complete(scope)
                 return scope.unsuited(own, f"and {self.to.table}.{other.name} holds {other.type}; give them one type")
             pairs.append(_exactly(pair, own, other))
         keys = build.select([value for _, value in pairs], readable(scope.warehouse, parent))
-        join, found = lookup(scope, [value for value, _ in pairs], keys, self.join_alias(), nulls_match=False)
-        return Flag(build.all_of(complete, build.negated(found)), (join,))
+        return [value for value, _ in pairs], keys
+
+    def condition(self, scope: Scope) -> Sql | Flag:
+        if not isinstance(sides := self._sides(scope), tuple):
+            return sides
+        join, found = lookup(scope, *sides, self.join_alias(), nulls_match=False)
+        return Flag(build.all_of(self._complete(scope), build.negated(found)), (join,))
+
+    def count(self, scope: Scope, planner: Planner, flag: Flag) -> Answer:
+        if not scope.warehouse.anti_joins or flag.windows or not isinstance(sides := self._sides(scope), tuple):
+            return super().count(scope, planner, flag)
+        orphan = build.all_of(self.filter(scope), self._complete(scope), absent(*sides, self.join_alias()))
+        values = [*scope.group, build.named(build.count_rows(), SIZE)]
+        return planner.tally(Tally(build.select(values, scope.source, orphan, group=scope.group)))[0]

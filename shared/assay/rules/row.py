@@ -101,11 +101,11 @@ class CountingRule(Rule):
         self, scope: Scope, planner: Planner, query: exp.Query, shown: Callable[[str], bool]
     ) -> Callable[[Key, int], dict[str, Any]]:
         """The sample and the query for a verdict, worked out only where rows fail."""
-        return _evidence(scope, query, planner.samples(query, self.sample_size(scope), shown))
+        return _evidence(scope, lambda: query, planner.samples(lambda: query, self.sample_size(scope), shown))
 
 
-def _evidence(scope: Scope, query: exp.Query, samples: Sampler) -> Callable[[Key, int], dict[str, Any]]:
-    text = cache(lambda: scope.warehouse.sql(query))
+def _evidence(scope: Scope, query: Callable[[], exp.Query], samples: Sampler) -> Callable[[Key, int], dict[str, Any]]:
+    text = cache(lambda: scope.warehouse.sql(query()))
     return lambda key, failing: {"sample": samples(key), "query": text()} if failing else {"sample": []}
 
 
@@ -178,7 +178,7 @@ class RowRule(CountingRule):
 
     def plan(self, scope: Scope, planner: Planner) -> Judge:
         flag = self.flag(scope)
-        checked, query = planner.count(self.filter(scope)), self.failing_rows(scope, flag)
+        checked, query = planner.count(self.filter(scope)), cache(lambda: self.failing_rows(scope, flag))
         samples = planner.samples(query, self.sample_size(scope), scope.shows)
         failing, samples = self.measure(scope, planner, flag, samples)
         evidence = _evidence(scope, query, samples)

@@ -9,6 +9,7 @@ from sqlglot import exp
 
 from assay.checking.planner import Answer, Planner, Sample, Sampler
 from assay.checking.scope import Scope, comparable
+from assay.checking.tallies import SIZE, Tally
 from assay.columns import Column
 from assay.fields import Names
 from assay.partitions import Key
@@ -50,21 +51,20 @@ class Kind(RowRule):
         return not flag.joins and not (scope.calendar and self.scope == "table")
 
     def _repeats(self, scope: Scope) -> exp.Select:
-        """Each repeated key, as `_assay_key_0`, …, with its number of rows as `_assay_size`."""
+        """Each repeated key, as `_assay_key_0`, …, with its number of rows as SIZE."""
         key, columns = self._key(scope), [scope.column(name) for name in self.unique]
         judged = build.all_of(self.filter(scope), build.any_of(*map(build.is_set, key)))
         if (mark := scope.warehouse.fingerprint(key, columns)) is not None:
             judged = build.all_of(judged, _is_repeated(mark, scope, judged))
         values = [build.named(value, f"_assay_key_{at}") for at, value in enumerate(key)]
-        values.append(build.named(build.count_rows(), "_assay_size"))
+        values.append(build.named(build.count_rows(), SIZE))
         group = [*scope.group, *scope.warehouse.grouped_by(key, columns)]
         return build.select([*scope.group, *values], scope.source, judged, group=group).having(build.count_rows() > 1)
 
     def count(self, scope: Scope, planner: Planner, flag: Flag) -> Answer:
         if not self._groups_by_key(scope, flag):
             return super().count(scope, planner, flag)
-        totals = build.select([*scope.group, _total()], self._repeats(scope), group=scope.group)
-        return planner.count_by(totals, by_key=True)
+        return planner.tally(Tally(self._repeats(scope)))[0]
 
     def _spells_keys(self, scope: Scope) -> bool:
         """Whether keys can be written into SQL exactly. Sensitive ones must stay out of the engine's log."""
@@ -76,24 +76,23 @@ class Kind(RowRule):
         limit = self.sample_size(scope)
         if not limit or scope.calendar or not self._groups_by_key(scope, flag) or not self._spells_keys(scope):
             return super().measure(scope, planner, flag, samples)
-        fields = [build.column(f"_assay_key_{at}") for at in range(len(self.unique))]
-        some = build.select([exp.Window(this=_total()), *fields], self._repeats(scope)).limit(limit)
-        repeats = planner.rows_of(some, by_key=True)
+        fields = [f"_assay_key_{at}" for at in range(len(self.unique))]
+        count, repeated = planner.tally(Tally(self._repeats(scope), fields, keep=math.ceil(limit / 2)))
 
-        def looked_up(key: Key) -> Sample:
-            keys = [row[1:] for row in repeats().values]
-            if len(keys) > _MOST_KEYS or not all(_has_literal(value) for values in keys for value in values):
-                return samples(key)
+        def has_such_a_key() -> Sql | None:
+            keys = repeated()
+            if not 0 < len(keys) <= _MOST_KEYS or not all(_has_literal(value) for values in keys for value in values):
+                return None
             columns, equals = [scope.column(name) for name in self.unique], partial(_equals, scope)
             wanted = build.any_of(*(build.all_of(*map(equals, columns, values)) for values in keys))
-            rows = self.failing_rows(scope, Flag(build.all_of(self.filter(scope), wanted)))
-            return planner.samples(rows, limit, scope.shows)(key)
+            return build.all_of(self.filter(scope), wanted)
 
-        return lambda _: int(repeats().values[0][0]) if repeats().values else 0, looked_up
+        def looked_up(key: Key) -> Sample:
+            if (condition := has_such_a_key()) is None:
+                return samples(key)
+            return planner.samples(lambda: self.failing_rows(scope, Flag(condition)), limit, scope.shows)(key)
 
-
-def _total() -> Sql:
-    return exp.Sum(this=build.column("_assay_size"))
+        return count, planner.samples_of(has_such_a_key, count, limit, looked_up)
 
 
 def _has_literal(value: Any) -> bool:
@@ -106,7 +105,7 @@ def _equals(scope: Scope, column: Column, value: Any) -> Sql:
         return build.is_null(own)
     if column.type == "float":
         return own.eq(build.cast(build.text(str(value)), scope.warehouse.type_of(column)))
-    return own.eq(build.text(value) if isinstance(value, str) else build.number(int(value)))
+    return own.eq(build.text(value) if column.type == "text" else build.number(int(value)))
 
 
 def _is_repeated(mark: Sql, scope: Scope, judged: Sql) -> Sql:

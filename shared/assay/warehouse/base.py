@@ -38,6 +38,7 @@ class Relation:
     source: exp.Table | exp.Query
     columns: tuple[Column, ...]
     sensitive: frozenset[str] = frozenset()
+    computed: bool = False  # a view, whose every reading may be costly
 
     @property
     def names(self) -> list[str]:
@@ -59,6 +60,7 @@ class Relation:
 class Warehouse(ABC):
     title: ClassVar[str]
     dialect: ClassVar[str]  # sqlglot's name for it
+    anti_joins: ClassVar[bool] = False  # NOT EXISTS counts orphans faster than a left join does
 
     def __init__(self, connection: Any) -> None:
         self.connection = connection
@@ -100,6 +102,14 @@ class Warehouse(ABC):
         """Whether to fetch whole failing rows while counting them, where rules read this share of the columns."""
         return False
 
+    def filters_by_dictionary(self, rows: Relation) -> bool:
+        """Whether a filter on one text column of this stored table costs next to nothing where values repeat."""
+        return False
+
+    def byte_length(self, text: Sql) -> Sql | None:
+        """None unless that is known without reading the text."""
+        return None
+
     def fingerprint(self, key: Sequence[Sql], columns: Sequence[Column]) -> Sql | None:
         """A number, never NULL, that equal keys share. None unless sorting such numbers beats grouping the keys."""
         return None
@@ -108,8 +118,12 @@ class Warehouse(ABC):
         """What to GROUP BY for a key's groups: the key, after any values that follow from it and compare faster."""
         return list(key)
 
-    def fetch_grouped(self, query: exp.Query) -> Rows:
-        """`fetch`, for a query that makes about as many groups as there are rows."""
+    def runs_abreast(self, queries: Sequence[exp.Query]) -> bool:
+        """Whether these queries for `fetch_grouped` would keep more cores busy as one UNION ALL."""
+        return False
+
+    def fetch_grouped(self, query: exp.Query, *, abreast: bool) -> Rows:
+        """`fetch`, for a query that may make about as many groups as there are rows, or for several `abreast`."""
         return self.fetch(query)
 
     def without_nan(self, value: Sql, column: Column) -> Sql | None:

@@ -4,8 +4,6 @@ import re
 import struct
 import tempfile
 import threading
-import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -16,15 +14,14 @@ from sqlglot import exp
 
 from assay.columns import Column, Portable
 from assay.errors import DataError, QueryError, WarehouseError
-from assay.settings import duration_setting
 from assay.sql import build
 from assay.sql.build import Sql
+from assay.warehouse._duckdb_file import OFFLINE, opened
 from assay.warehouse.base import Relation, Rows, Store
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _TYPES: dict[Portable, str] = {
     "text": r"VARCHAR.*|UUID|ENUM\(.*\)",
     "integer": r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM",
@@ -37,8 +34,6 @@ _TYPES: dict[Portable, str] = {
     "time": r"TIME(_NS)?",
     "binary": r"BLOB",
 }
-# DuckDB's own file lock keeps other processes out, but not other threads of this one.
-_threads: dict[Path, threading.RLock] = defaultdict(threading.RLock)
 
 
 def _portable(native: str) -> Portable:
@@ -56,26 +51,6 @@ def _as_stored(value: float | None) -> float | None:
     return value
 
 
-def _open_in_turn(path: Path, write: bool, deadline: float) -> duckdb.DuckDBPyConnection:
-    while True:
-        try:
-            return duckdb.connect(path, read_only=not write, config=_OFFLINE)
-        except duckdb.Error as error:
-            if "lock" not in str(error).lower().replace("block", ""):
-                raise WarehouseError(f"Cannot open the warehouse {path}: {error}") from None
-            if time.monotonic() > deadline:
-                holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
-                raise _busy(path, holder[1] if holder else "another process") from None
-            time.sleep(0.1)
-
-
-def _busy(path: Path, holder: str) -> WarehouseError:
-    return WarehouseError(
-        f"Timed out waiting for the lock on {path}, held by {holder}. A DuckDB file admits one writing process: "
-        "close the other one, raise ASSAY_LOCK_TIMEOUT, or use Postgres."
-    )
-
-
 class Engine(Store):
     title = "DuckDB"
     dialect = "duckdb"
@@ -83,25 +58,7 @@ class Engine(Store):
     @classmethod
     @contextmanager
     def connect(cls, url: str, *, write: bool, wait: float | None) -> Iterator[Self]:
-        file = url.partition(":///")[2]
-        if not file or file.endswith(":memory:"):
-            raise WarehouseError(
-                f"'{url}' names no file; write duckdb:///relative.duckdb or duckdb:////absolute.duckdb."
-            )
-        path = Path(file).resolve()
-        if not write and not path.exists():
-            raise WarehouseError(f"The warehouse {path} does not exist.")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise WarehouseError(f"Cannot create the warehouse {path}: {error.strerror}.") from None
-        wait = duration_setting("ASSAY_LOCK_TIMEOUT", "10m").total_seconds() if wait is None else wait
-        deadline = time.monotonic() + wait
-        with ExitStack() as stack:
-            if not _threads[path].acquire(timeout=wait):
-                raise _busy(path, "another thread")
-            stack.callback(_threads[path].release)
-            connection = stack.enter_context(_open_in_turn(path, write, deadline))
+        with opened(url, write=write, wait=wait) as connection:
             connection.execute("SET enable_progress_bar = false")
             yield cls(connection)
 
@@ -111,7 +68,7 @@ class Engine(Store):
         """An empty database in memory, which spills to the temp folder."""
         with (
             tempfile.TemporaryDirectory(prefix="assay-") as spill,
-            duckdb.connect(config={**_OFFLINE, "temp_directory": spill}) as connection,
+            duckdb.connect(config={**OFFLINE, "temp_directory": spill}) as connection,
         ):
             connection.execute("SET enable_progress_bar = false")
             engine = cls(connection)
@@ -142,7 +99,7 @@ class Engine(Store):
         with self._guarded():
             self.connection.execute(f"SET SESSION TimeZone = {self.sql(build.text(zone))}")
 
-    def _catalog(self, name: str | None, schema: Sequence[str]) -> list[tuple[str, str, str]]:
+    def _catalog(self, name: str | None, schema: Sequence[str]) -> list[tuple[str, str, str, str]]:
         def like(field: str, value: Sql) -> Sql:
             return exp.Lower(this=build.column(field)).eq(exp.Lower(this=value))
 
@@ -152,18 +109,20 @@ class Engine(Store):
             like("table_schema", build.text(schema[-1]) if schema else build.call("current_schema")),
             like("table_name", build.text(name)) if name else None,
         )
-        fields = map(build.column, ("table_catalog", "table_schema", "table_name"))
+        fields = map(build.column, ("table_catalog", "table_schema", "table_name", "table_type"))
         return self.fetch(build.select(fields, build.table("information_schema", "tables"), place)).values
 
     def find(self, *parts: str) -> Relation | None:
         found = self._catalog(parts[-1], parts[:-1])
         if not found:
             return None
-        table = build.table(*found[0][-max(2, len(parts)) :])
-        return Relation(table, self.describe(build.select([exp.Star()], table)))
+        *name, kind = found[0]
+        table = build.table(*name[-max(2, len(parts)) :])
+        computed = kind == "VIEW" and not name[-1].startswith("_assay_")  # Assay's own are of files and frames
+        return Relation(table, self.describe(build.select([exp.Star()], table)), computed=computed)
 
     def tables(self, *schema: str) -> list[str]:
-        return sorted(name for _, _, name in self._catalog(None, schema))
+        return sorted(name for _, _, name, _ in self._catalog(None, schema))
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
         with self._guarded():
@@ -223,7 +182,16 @@ class Engine(Store):
         return share >= 0.5
 
     def fingerprint(self, key: Sequence[Sql], columns: Sequence[Column]) -> Sql | None:
-        return key[0] if [column.type for column in columns] == ["integer"] else build.call("hash", *key)
+        """32 bits of a hash sort faster than 64."""
+        if [column.type for column in columns] == ["integer"]:
+            return key[0]
+        return build.cast(exp.BitwiseRightShift(this=build.call("hash", *key), expression=build.number(33)), "int")
+
+    def filters_by_dictionary(self, rows: Relation) -> bool:
+        return isinstance(rows.source, exp.Table) and not rows.computed
+
+    def byte_length(self, text: Sql) -> Sql | None:
+        return build.call("strlen", text)
 
     def adapt(self, tree: Sql, dialect: str) -> Sql:
         """0 / 0 is NaN, which is greater than every number unless it is read as missing."""

@@ -12,34 +12,19 @@ from typing import TYPE_CHECKING, Any, Self
 import psycopg
 from sqlglot import exp
 
-from assay.columns import Column, Portable, match_name
+from assay.columns import Column, match_name
 from assay.errors import AssayError, DataError, QueryError, WarehouseError, scrub
 from assay.settings import duration_setting
 from assay.sql import build
 from assay.sql.build import Sql
 from assay.warehouse import _postgres_cursor, _postgres_sql
+from assay.warehouse._postgres_types import as_stored, as_text, portable
 from assay.warehouse.base import Relation, Rows, Store
 
 if TYPE_CHECKING:
     from assay.warehouse.duckdb import Engine as DuckDB
 
 _IDLE = 0  # a connection's transaction status, in both drivers
-_PORTABLE: dict[Portable, str] = {
-    "text": r"text|character.*|uuid|name|citext",
-    "integer": r"smallint|integer|bigint",
-    "float": r"real|double precision",
-    "decimal": r"numeric(\(.*\))?",
-    "boolean": r"boolean",
-    "date": r"date",
-    "timestamp": r"timestamp(\(\d\))? without time zone",
-    "timestamptz": r"timestamp(\(\d\))? with time zone",
-    "time": r"time(\(\d\))? without time zone",
-    "binary": r"bytea",
-}
-_STORED = {"integer": "bigint", "float": "double precision", "decimal": "numeric", "binary": "bytea", "other": "jsonb"}
-_STORED_BY_NATIVE = {"FLOAT": "real", "INTERVAL": "interval"} | dict.fromkeys(
-    ("HUGEINT", "UHUGEINT", "UBIGINT", "BIGNUM"), "numeric"
-)
 _TABLES = """
     SELECT n.nspname, c.relname, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (%(name)s::text IS NULL OR lower(c.relname) = lower(%(name)s))
@@ -53,12 +38,6 @@ _COLUMNS = """
 _TYPES = "SELECT oid::bigint, format_type(oid, NULL), typtype = 'e' FROM pg_type WHERE oid::bigint = ANY(%(oids)s)"
 
 
-def _portable(base: str, enum: bool) -> Portable:
-    if base.endswith("]"):
-        return "other"
-    return "text" if enum else next((kind for kind, names in _PORTABLE.items() if re.fullmatch(names, base)), "other")
-
-
 def _milliseconds(limit: timedelta) -> str:
     """Within what Postgres takes, where 0 would mean no limit."""
     return str(min(max(1, int(limit.total_seconds() * 1000)), 2**31 - 1))
@@ -67,6 +46,7 @@ def _milliseconds(limit: timedelta) -> str:
 class Engine(Store):
     title = "Postgres"
     dialect = "postgres"
+    anti_joins = True
 
     @classmethod
     @contextmanager
@@ -159,7 +139,7 @@ class Engine(Store):
             return None
         schema, name, oid = next(row for row in found if row[1] == chosen)
         fields = self._read(_COLUMNS, table=oid).fetchall()
-        columns = tuple(Column(field, _portable(base, enum), native) for field, native, base, enum in fields)
+        columns = tuple(Column(field, portable(base, enum), native) for field, native, base, enum in fields)
         return Relation(build.table(schema, name), columns)
 
     def tables(self, *schema: str) -> list[str]:
@@ -168,7 +148,7 @@ class Engine(Store):
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
         fields = self._read(self.sql(build.select([exp.Star()], query).limit(0))).description
         types = {oid: rest for oid, *rest in self._read(_TYPES, oids=[field.type_code for field in fields])}
-        return tuple(Column(f.name, _portable(*types[f.type_code]), types[f.type_code][0]) for f in fields)
+        return tuple(Column(f.name, portable(*types[f.type_code]), types[f.type_code][0]) for f in fields)
 
     def fetch(self, query: exp.Query) -> Rows:
         cursor = self._read(self.sql(query))
@@ -208,13 +188,22 @@ class Engine(Store):
     def sweeps(self, share: float) -> bool:
         return True
 
+    def byte_length(self, text: Sql) -> Sql | None:
+        return build.call("octet_length", text)
+
     def grouped_by(self, key: Sequence[Sql], columns: Sequence[Column]) -> list[Sql]:
         return [build.call("hashtext", key[0]), *key] if columns[0].type == "text" else list(key)
 
-    def fetch_grouped(self, query: exp.Query) -> Rows:
+    def runs_abreast(self, queries: Sequence[exp.Query]) -> bool:
+        """A join spreads over the workers by itself, but a key's groups all end in one process."""
+        return sum(query.find(exp.Having) is not None for query in queries) > 1
+
+    def fetch_grouped(self, query: exp.Query, *, abreast: bool) -> Rows:
         """A hash table of that many groups spills, and then takes up to three times as long as a sort."""
         with self._block(keep=False):
-            self._run("SET LOCAL enable_hashagg = off")
+            self._run("SET LOCAL enable_hashagg = off; SET LOCAL jit = off")
+            if abreast:  # workers then take a branch each, instead of sharing each scan
+                self._run("SET LOCAL min_parallel_table_scan_size = '5TB'")
             return self.fetch(query)
 
     def without_nan(self, value: Sql, column: Column) -> Sql | None:
@@ -264,9 +253,9 @@ class Engine(Store):
             self._run("SET LOCAL default_statistics_target TO DEFAULT")
 
     def stage(self, table: exp.Table, scratch: "DuckDB", rows: Relation) -> None:
-        stored = [_as_stored(column) for column in rows.columns]
+        stored = [as_stored(column) for column in rows.columns]
         nulls = [build.named(build.cast(exp.null(), self.type_of(column)), column.name) for column in stored]
-        values = [_as_text(column, kept) for column, kept in zip(rows.columns, stored, strict=True)]
+        values = [as_text(column, kept) for column, kept in zip(rows.columns, stored, strict=True)]
         with tempfile.TemporaryDirectory(prefix="assay-") as folder, self._block(keep=True), self._guarded():
             file = Path(folder, "rows.csv")
             scratch.write_csv(build.select(values, rows.source), file)
@@ -278,18 +267,3 @@ class Engine(Store):
 
     def row_hash(self, values: Sequence[Sql]) -> Sql:
         return build.call("hashtextextended", build.cast(build.call("ROW", *values), "text"), build.number(0))
-
-
-def _as_stored(column: Column) -> Column:
-    if len(column.name.encode()) > 63:
-        raise QueryError(f"The column name '{column.name}' is longer than the 63 bytes that Postgres keeps.")
-    native = _STORED_BY_NATIVE.get(column.native) or _STORED.get(column.type, column.type)
-    return Column(column.name, column.type, native)
-
-
-def _as_text(column: Column, stored: Column) -> Sql:
-    """A DuckDB value, spelt so that Postgres reads it."""
-    value = build.column(column.name)
-    if stored.native == "bytea":
-        return exp.DPipe(this=build.text("\\x"), expression=build.call("hex", value))
-    return build.call("to_json", value) if stored.native == "jsonb" else value
