@@ -12,6 +12,7 @@ Outcome = Literal["loaded", "published", "blocked", "checked", "idle"]
 
 RANK: dict[str, int] = {"pass": 0, "warn": 1, "fail": 2, "error": 3}
 DELIVERY = "delivery"  # the gates' own check: the data is there, readable and in shape
+DOWNSTREAM = "downstream"  # in place of a gate, on the incident of an asset that is built from published tables
 
 
 @dataclass

@@ -47,7 +47,7 @@ def live(postgres, tmp_path_factory):
         here.deliver("id,n", "1,1", name=table)
     (here.tables("quality") / "pause.py").write_text(PAUSE.format(folder=str(here.folder)))
     here.rules("freshness", 'schedule: "0 0 1 1 *"\nrules: [{freshness: {modified: table}, max_age: 1h}]', "down")
-    here.downstream(copy="select * from bad_rows")
+    here.downstream(copy="select * from bad_rows", brittle="select id from child where ln(9 - id) >= 0")
     home = here.folder / "home"
     home.mkdir()
     storage = postgres.new_database().replace("postgresql", "postgresql+psycopg2")
@@ -123,6 +123,16 @@ def test_bad_rows_an_erroring_rule_and_a_blocked_parent(live):
     here.deliver("id,n", "3,1", name="bad_rows")
     live.load("bad_rows")
     until(lambda: here.ids("analytics.copy") == [3], "recovery")
+
+
+def test_a_downstream_asset_that_fails_has_an_incident_until_it_is_built(live):
+    live.here.deliver("id,n", "10,1", name="child")
+    live.load("child")
+    live.incident("brittle", "downstream", "crash")
+    live.here.deliver("id,n", "3,1", name="child")
+    live.load("child")
+    until(lambda: ("brittle", "downstream", "crash") not in live.here.incidents(), "the incident's end")
+    assert live.here.ids("analytics.brittle") == [3]
 
 
 def test_a_run_without_checks_is_not_published_until_they_have_run(live):

@@ -9,6 +9,7 @@ from assay.errors import scrub
 from assay.ledger import Incident
 from assay.ledger.outbox import Alert
 from assay.ledger.wording import account_of, counted, name_of, one_line, run_url, some_of
+from assay.results import DOWNSTREAM
 
 MAX_LENGTH = 3000
 _MAX_LINKS = 3
@@ -86,6 +87,8 @@ def _consequence(trouble: Sequence[Alert], still_open: Sequence[Incident]) -> st
         return "Publishing was blocked. What was published before stays as it is."
     if any(incident.blocked for incident in still_open):
         return f"Publishing is still blocked: {counted(len(still_open), 'open incident')}."
+    if any(incident.gate == DOWNSTREAM for incident in still_open):
+        return "It was not rebuilt from the published tables."
     if any(incident.kind != "rule" for incident in still_open):
         return "No rule blocked publishing, but the table's checks are not running to their end."
     return "Publishing is not blocked." + (f" {counted(len(still_open), 'incident')} open." if still_open else "")

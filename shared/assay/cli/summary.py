@@ -17,10 +17,12 @@ _STYLES = {
     "blocked": "fail",
     "stale": "fail",
     "failed": "fail",
+    "unknown": "error",
     "crashed": "error",
     "partly blocked": "fail",
     "skipped": "warn",
 }
+_WARNINGS = ("late", "warned")
 
 
 def _results(step: Step) -> list[Result]:
@@ -33,6 +35,18 @@ def _exceptions(admitted: Sequence[Attempt]) -> list[str]:
     return [*([f"{aside:,} set aside"] if aside else []), *dict.fromkeys(excused)]
 
 
+def _judgement(step: Step) -> tuple[str, str]:
+    """Of a table that is only looked at. One whose rules could not run is neither good nor known to be bad."""
+    results = _results(step)
+    words = (
+        ("stale", "unknown", "late", "fresh") if step.gate == "freshness" else ("failed", "unknown", "warned", "passed")
+    )
+    for word, shown in zip(words, (("fail", "error"), ("error",), ("warn",)), strict=False):
+        if any(result.status == shown[0] for result in results):
+            return word, " ".join(f"{r.name}: {r.message}" for r in results if r.status in shown)
+    return words[-1], ""
+
+
 def _fate(step: Step) -> tuple[str, str]:
     """A word for what became of a table at a gate, and the particulars."""
     if step.crash:
@@ -41,9 +55,7 @@ def _fate(step: Step) -> tuple[str, str]:
     if not attempts:
         return "unchanged", "nothing new"
     if step.gate == "freshness" or step.file.in_place:
-        failing = [result for result in _results(step) if result.status in ("fail", "error")]
-        words = ("stale", "fresh") if step.gate == "freshness" else ("failed", "passed")
-        return (words[0], " ".join(f"{r.name}: {r.message}" for r in failing)) if failing else (words[1], "")
+        return _judgement(step)
     blocked = [attempt for attempt in attempts if attempt.blockers]
     admitted = [attempt for attempt in attempts if not attempt.blockers]
     facts = [counted(sum(attempt.rows or 0 for attempt in admitted), "row")] if admitted else []
@@ -90,7 +102,8 @@ def _outcome(session: Session, steps: Sequence[Step]) -> tuple[str, str]:
     ):
         facts += ["nothing new was delivered"] if all(attempt.outcome == "idle" for attempt in load) else []
         facts += [f"{fact} at ingestion" for fact in _exceptions([a for a in load if not a.blockers])]
-    return word, ", ".join(dict.fromkeys(facts))
+    facts += [f"but late; {why}" for other, said, why in fates if said == "late" and other is not step]
+    return word, ", ".join(filter(None, dict.fromkeys(facts)))
 
 
 def text(session: Session) -> str:
@@ -108,9 +121,8 @@ def text(session: Session) -> str:
     for name, word, why in rows:
         indent = sum(widths) + 4
         said = ("\n" + " " * indent).join(textwrap.wrap(plain(why), max(40, output.width() - indent)))
-        lines.append(
-            f"{plain(name):{widths[0]}}  {paint(f'{word:{widths[1]}}', _STYLES.get(word, 'pass'))}  {said}".rstrip()
-        )
+        style = _STYLES.get(word, "warn" if word in _WARNINGS else "pass")
+        lines.append(f"{plain(name):{widths[0]}}  {paint(f'{word:{widths[1]}}', style)}  {said}".rstrip())
     return "\n".join(lines)
 
 

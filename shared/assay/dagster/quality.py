@@ -8,7 +8,7 @@ from typing import Any
 
 import dagster as dg
 
-from assay.dagster import downstream, names, partitions, verdicts
+from assay.dagster import downstream, names, partitions, rebuilds, verdicts
 from assay.dagster.jobs import Jobs
 from assay.dagster.location import Location, raise_crashes
 from assay.dagster.sensor import PENDING_TAG, publication_sensor
@@ -95,6 +95,9 @@ def quality_definitions(tables: str | PathLike[str], assets: Sequence[dg.AssetsD
             *downstream.following(assets, known={location.key(file) for file in location.files}),
         ],
         asset_checks=[_checks_in_place(location, file) for file in in_place],
-        sensors=[*([publication_sensor(location, gated)] if gated else []), *([downstream.sensor()] if assets else [])],
+        sensors=[
+            *([publication_sensor(location, gated)] if gated else []),
+            *([downstream.sensor(), *rebuilds.sensors(location.settings, assets)] if assets else []),
+        ],
         resources={"warehouse": downstream.WarehouseResource(workspace=str(location.settings.root))},
     )

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import dagster as dg
 
-from assay.dagster import names, workspace
+from assay.dagster import names, rebuilds, workspace
 from assay.dagster.location import PREFIXES, Location, Step, on_read, on_step
 from assay.dagster.partitions import partitions_of
-from assay.errors import AssayError, did_you_mean, scrub
+from assay.errors import AssayError, did_you_mean
 from assay.results import Gate
 from assay.settings import Settings
 from assay.tablefile import TableFile
@@ -27,6 +27,7 @@ class Downstream:
 
 @dataclass
 class Session:
+    settings: Settings
     instance: dg.DagsterInstance
     loaded: list[tuple[dg.Definitions, list[Location]]]
     progress: Callable[[Step | Downstream], None]
@@ -93,6 +94,7 @@ class Session:
                     ready.append(key)
             if ready:
                 result = self._execute(defs, "assay_downstream", dg.AssetSelection.assets(*ready), None)
+                rebuilds.record(self.settings, self.instance, result.dagster_run, others, _failures(result))
                 built = {event.asset_key for event in result.get_asset_materialization_events()}
                 for key in ready:
                     outcome = "built" if key in built else "skipped" if result.success else "failed"
@@ -142,13 +144,12 @@ def _above(key: dg.AssetKey, specs: Mapping[dg.AssetKey, dg.AssetSpec]) -> set[d
     return parents.union(*(_above(parent, specs) for parent in parents))
 
 
+def _failures(result: dg.ExecuteInProcessResult) -> list[dg.DagsterEvent]:
+    return [event for event in result.all_events if event.is_step_failure]
+
+
 def _cause(result: dg.ExecuteInProcessResult) -> str:
-    for event in result.all_events:
-        if event.is_step_failure and (error := getattr(event.event_specific_data, "error", None)):
-            return scrub(
-                (error.cause or error).message.strip().removeprefix("dagster._core.definitions.events.Failure: ")
-            )
-    return ""
+    return next(map(rebuilds.cause_of, _failures(result)), "")
 
 
 @contextmanager
@@ -160,4 +161,4 @@ def open_session(folder: Path, progress: Callable[[Step | Downstream], None]) ->
         on_read.set(locations.append)
         loaded.append((entry.load(), locations))
     with workspace.open_instance(settings) as instance:
-        yield Session(instance, loaded, progress)
+        yield Session(settings, instance, loaded, progress)

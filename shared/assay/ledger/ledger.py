@@ -64,6 +64,11 @@ class Ledger:
         with self.database.writing() as connection:
             watching.record_crash(connection, crash)
 
+    def record_rebuilt(self, asset: str, *, run_id: str, at: datetime) -> None:
+        """Ends a downstream asset's incident, unless a later run has failed again."""
+        with self.database.writing() as connection:
+            watching.record_rebuilt(connection, asset, run_id, in_utc(at))
+
     def watch(
         self, table: str, gate: str, *, owner: str | None, schedule: str | None, timezone: str, now: datetime
     ) -> None:

@@ -14,7 +14,7 @@ from assay.ledger.database import insert, upsert
 from assay.ledger.incidents import OPEN, Changes, Incident, find
 from assay.ledger.retention import before
 from assay.ledger.types import in_utc
-from assay.results import DELIVERY, Attempt
+from assay.results import DELIVERY, DOWNSTREAM, Attempt
 
 DEFAULT_GRACE = "1h"
 
@@ -116,6 +116,16 @@ def record_crash(connection: sa.Connection, crash: Incident) -> None:
         changes.keep(incident)
     else:
         changes.alert("opened", crash, at)
+    changes.save(connection)
+
+
+def record_rebuilt(connection: sa.Connection, asset: str, run_id: str, at: datetime) -> None:
+    latest = max(at, gate_row(connection, asset, DOWNSTREAM).get("attempted_at") or at)
+    upsert(connection, schema.gates, [{"table_name": asset, "gate": DOWNSTREAM, "attempted_at": latest}])
+    changes = Changes()
+    for incident in _open(connection, asset, DOWNSTREAM, "crash"):
+        if incident.last_seen_at <= at:
+            changes.resolve(incident, at, run_id=run_id)
     changes.save(connection)
 
 

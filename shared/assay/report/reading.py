@@ -84,7 +84,7 @@ class Table:
 
 
 def read(connection: sa.Connection, now: datetime) -> list[Table]:
-    """Every watched table, the worst first."""
+    """Every watched table, and every downstream asset that has failed, the worst first."""
     gates: dict[str, dict[str, Any]] = defaultdict(dict)
     for gate in connection.execute(schema.gates.select()):
         gates[gate.table_name][gate.gate] = gate
@@ -92,7 +92,8 @@ def read(connection: sa.Connection, now: datetime) -> list[Table]:
     unnoticed = watching.silent(connection, in_utc(now))  # the sensor may be what has stopped
     for incident in [*find(connection, OPEN), *unnoticed]:
         incidents[incident.table].append(incident)
-    tables = [_Reader(connection, name, gates[name], incidents[name]).table() for name in gates]
+    shown = [name for name in gates if incidents[name] or gates[name].keys() & GATES]
+    tables = [_Reader(connection, name, gates[name], incidents[name]).table() for name in shown]
     return sorted(tables, key=lambda table: (STATES.index(table.state), table.name))
 
 

@@ -1,0 +1,64 @@
+"""Incidents for downstream assets: one opens when an asset's step fails, and ends when it is next built."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+
+import dagster as dg
+
+from assay.errors import scrub
+from assay.ledger import Ledger
+from assay.results import DOWNSTREAM
+from assay.settings import Settings
+
+
+def cause_of(failure: dg.DagsterEvent) -> str:
+    error = getattr(failure.event_specific_data, "error", None)
+    message = (error.cause or error).message if error else failure.message or "The run failed."
+    return scrub(message.strip().removeprefix("dagster._core.definitions.events.Failure: "))
+
+
+def record(
+    settings: Settings,
+    instance: dg.DagsterInstance,
+    run: dg.DagsterRun,
+    assets: Sequence[dg.AssetsDefinition],
+    failures: Collection[dg.DagsterEvent],
+) -> None:
+    """`failures` are those of the run's steps; or the run's own, if it died with no step at fault."""
+    record = instance.get_run_record_by_id(run.run_id)
+    ended = datetime.fromtimestamp(record.end_time, UTC) if record and record.end_time else datetime.now(UTC)
+    with Ledger(settings.ledger_url) as ledger:
+        for asset in assets:
+            own = [each for each in failures if _stops(each, asset, run)]
+            for spec in asset.specs:
+                if run.asset_selection and spec.key not in run.asset_selection:
+                    continue
+                name, latest = spec.key.to_user_string(), instance.get_latest_materialization_event(spec.key)
+                if latest and latest.run_id == run.run_id:
+                    ledger.record_rebuilt(name, run_id=run.run_id, at=ended)
+                elif own:
+                    owner = next(iter(spec.owners), None)
+                    ledger.record_crash(name, DOWNSTREAM, cause_of(own[0]), run_id=run.run_id, owner=owner, at=ended)
+
+
+def _stops(failure: dg.DagsterEvent, asset: dg.AssetsDefinition, run: dg.DagsterRun) -> bool:
+    if failure.step_key is None:
+        return bool(run.asset_selection)
+    return failure.step_key.partition(".")[0] == asset.node_def.name
+
+
+def sensors(settings: Settings, assets: Sequence[dg.AssetsDefinition]) -> list[dg.SensorDefinition]:
+    running = dg.DefaultSensorStatus.RUNNING
+
+    @dg.run_failure_sensor(default_status=running)
+    def downstream_failures(context: dg.RunFailureSensorContext) -> None:
+        """Opens an incident for each downstream asset that failed."""
+        failures = context.get_step_failure_events() or [context.failure_event]
+        record(settings, context.instance, context.dagster_run, assets, failures)
+
+    @dg.run_status_sensor(run_status=dg.DagsterRunStatus.SUCCESS, default_status=running)
+    def downstream_recoveries(context: dg.RunStatusSensorContext) -> None:
+        """Ends the incident of each downstream asset that was built."""
+        record(settings, context.instance, context.dagster_run, assets, [])
+
+    return [downstream_failures, downstream_recoveries]
