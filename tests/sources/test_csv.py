@@ -132,6 +132,15 @@ def test_a_row_of_null_values_is_a_row(read):
 
 def test_one_column(read):
     assert read('name\nAnn\n\n""\na;b\n').rows == [("Ann",), (None,), ("a;b",)]
+    assert read("id\n1\n\n \n2\n").rows == read("id\r\n1\r\n2\r\n\x1a").rows == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("header", ["id", "id,n", "Title of it\n\nid,n"])
+def test_every_reader_skips_the_same_blank_rows(read, header):
+    rest = ",1" * header.count(",")
+    blanks = [chr(code) for code in range(0x3001) if chr(code).isspace()]
+    rows = [f"1{rest}", *(blank + "," * header.count(",") for blank in blanks if blank not in "\r\n"), f"2{rest}"]
+    assert read("\n".join([header, *[rows[0]] * 40, *rows]))["id"] == [*[1] * 41, 2]
 
 
 def test_options_settle_the_layout(read, refusal):

@@ -9,6 +9,7 @@ from itertools import islice
 
 from assay.errors import SourceError
 from assay.sources.encoding import detect_encoding, read_lines
+from assay.sources.files import CHUNK
 from assay.sources.grid import (
     HEAD_ROWS,
     Cells,
@@ -26,6 +27,7 @@ from assay.sources.unpack import PlainFile
 
 _DELIMITERS = ",;\t|"
 _HEAD_LINES = 1000
+_NOT_SPACE = r"[^\t-\r\x1c-\x1f\x85\pZ]"  # in RE2, what str.isspace leaves
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\s*')  # Excel's way of naming the delimiter
 
 
@@ -51,20 +53,26 @@ def read_delimited(job: Job, file: PlainFile, *, carefully: bool) -> Grid:
         body = (row for row in islice(records, 1, None) if not _is_empty(row[1], len(names)))
         return _checked(without_footer(body, source.footer_rows), len(names), file.label)
 
-    has_plain_header = start == 1 and len(names) > 1 and not re.search("[\r\n]", "".join(names))
+    has_plain_header = start == 1 and not re.search("[\r\n]", "".join(names))
     is_regular = has_plain_header and encoding == "utf-8" and delimiter.isascii() and not (spaced or source.footer_rows)
     if carefully:
         query = spool(job, file.label, rows(), names)
-    elif is_regular:
+    elif is_regular and (len(names) > 1 or not _has_marks(file)):
         query = _direct_query(file, delimiter, len(names))
     else:
         return read_delimited(job, file, carefully=True)
     return Grid(file.label, names, query, rows, decimal={",": ".", ";": None}.get(delimiter, "plain"))
 
 
+def _has_marks(file: PlainFile) -> bool:
+    """In a file of one column, DuckDB takes a pair of quotes for an empty line, and an end-of-file mark for a row."""
+    with file.path.open("rb") as stream:
+        return any(b'"' in chunk or b"\x1a" in chunk for chunk in iter(partial(stream.read, CHUNK), b""))
+
+
 def _direct_query(file: PlainFile, delimiter: str, width: int) -> str:
     columns = ", ".join(f"c{index}: 'VARCHAR'" for index in range(width))
-    has_content = " OR ".join(rf"regexp_matches(c{index}, '[^\s\pZ]')" for index in range(width))
+    has_content = " OR ".join(f"regexp_matches(c{index}, '{_NOT_SPACE}')" for index in range(width))
     # DuckDB forgives surplus cells that equal its null string, so it gets one that no cell can equal.
     return (
         f"SELECT * FROM read_csv({path_literal(file.path)}, auto_detect = false, header = true, "
