@@ -6,6 +6,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 INSTALLER := $(or $(shell uv --version >/dev/null 2>&1 && command -v uv),.venv/bin/uv)
 export UV := $(abspath $(INSTALLER))
 INSTALL := $(INSTALLER) pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt
+COMPILE := $(BIN)/python -m compileall -q shared # an editable install leaves this out
 PYTEST := $(BIN)/pytest
 EXTRAS := dev,k8s,s3,snowflake,trino
 
@@ -20,6 +21,7 @@ $(BIN)/python:
 
 .venv/product: pyproject.toml constraints.txt $(wildcard locations/*/pyproject.toml) | $(BIN)/python $(INSTALLER)
 	$(INSTALL) --editable . $(addprefix --requirement ,$(wildcard locations/*/pyproject.toml))
+	$(COMPILE)
 	@touch $@
 
 .venv/tools: .venv/product
@@ -27,6 +29,7 @@ $(BIN)/python:
 	@touch $@
 
 install: .venv/tools
+	$(COMPILE)
 
 demo: .venv/product
 	$(BIN)/assay run
