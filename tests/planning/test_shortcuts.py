@@ -1,6 +1,7 @@
 """Shortcuts take fewer queries, and give way where they would not give the same verdict."""
 
 import math
+from decimal import Decimal
 
 import pyarrow as pa
 import pytest
@@ -19,6 +20,16 @@ def explained(engine, rules, **options):
     checker, file = engine.checker(rules, **options)
     checker.explain = (lines := []).append
     return Results(checker.check(file)), lines[::2], lines[1::2]
+
+
+def ignore_case(engine):
+    if engine.name == "duckdb":
+        engine.warehouse.connection.execute("ALTER TABLE t ALTER k TYPE varchar COLLATE nocase")
+    else:
+        engine.writer.execute(
+            "CREATE COLLATION IF NOT EXISTS nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
+            "ALTER TABLE t ALTER k TYPE text COLLATE nocase"
+        )
 
 
 def test_few_failing_rows_need_no_query_for_each_sample(engine):
@@ -73,13 +84,7 @@ def test_zero_repeats_minus_zero(engine):
 @pytest.mark.parametrize("key", [["k"], ["n", "k"]])
 def test_keys_repeat_by_their_collation(engine, key):
     engine.put("t", pa.table({"id": [1, 2, 3], "n": [1, 1, 1], "k": ["a", "b", "A"]}))
-    if engine.name == "duckdb":
-        engine.warehouse.connection.execute("ALTER TABLE t ALTER k TYPE varchar COLLATE nocase")
-    else:
-        engine.writer.execute(
-            "CREATE COLLATION IF NOT EXISTS nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
-            "ALTER TABLE t ALTER k TYPE text COLLATE nocase"
-        )
+    ignore_case(engine)
     assert failing(engine.check([{"unique": key}])[0]) == [1, 3]
 
 
@@ -133,3 +138,14 @@ def test_a_view_is_not_read_again_for_each_set(engine):
     rules = {"table": "seen", "rules": [{"in_set": "a", "values": ["x"]}, {"not_in_set": "b", "values": ["x"]}]}
     results, steps, _ = explained(engine, rules, sample=0)
     assert ([result.failing_rows for result in results], len(steps)) == ([1, 1], 1)
+
+
+def test_parent_keys_that_one_row_cannot_tell_apart_do_not_repeat_it(engine):
+    close = pa.array([Decimal("0.1"), Decimal("0.1000000000000000000001")])
+    engine.put("p", pa.table({"id": [1, 2], "n": close, "k": ["ab", "AB"]}))
+    engine.put("t", pa.table({"id": [1, 2], "n": [0.1, 1.5], "k": ["ab", "zz"]}))
+    ignore_case(engine)
+    for column in ("n", "k"):
+        rules = [{"references": column, "to": f"p.{column}", "quarantine": True}, {"row_count": {"min": 2}}]
+        orphans, rows = engine.check(rules)
+        assert (failing(orphans), rows.status, rows.value) == ([2], "fail", 1)

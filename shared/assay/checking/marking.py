@@ -26,7 +26,7 @@ def marked(scope: Scope, rules: Sequence[RowRule]) -> Relation:
 def _marked(scope: Scope, rules: Sequence[RowRule]) -> exp.Query:
     originals = {name: f"_assay_as_given_{index}" for index, name in enumerate(scope.rows.names)}
     source = scope.source_with(*(build.named(build.column(name), alias) for name, alias in originals.items()))
-    flags = [rule.flag(scope) for rule in rules]
+    flags = [rule.mark(scope) for rule in rules]
     reasons = [
         build.when(flag.fails, build.text(f"{rule.name}\n"), build.text(""))
         for rule, flag in zip(rules, flags, strict=True)

@@ -49,7 +49,7 @@ Threshold = Annotated[
 
 @dataclass(frozen=True)
 class Flag:
-    """A row fails where `fails` is true. Joins add columns to a row, and never add or remove rows."""
+    """A row fails where `fails` is true. Joins add columns to a row, remove none, and repeat none that fails."""
 
     fails: Sql
     joins: tuple[exp.Join, ...] = ()
@@ -145,6 +145,10 @@ class RowRule(CountingRule):
 
     def flag(self, scope: Scope) -> Flag:
         return self.limited(self.condition(scope), scope)
+
+    def mark(self, scope: Scope) -> Flag:
+        """As `flag`, with joins that repeat no row at all."""
+        return self.flag(scope)
 
     def limited(self, condition: Sql | Flag, scope: Scope) -> Flag:
         """The condition, on just the rows that `where` leaves."""
