@@ -120,16 +120,18 @@ def test_a_failed_downstream_asset_and_an_age_that_is_late_or_unknown(tmp_path):
     here = Workspace(tmp_path)
     here.table()
     here.deliver("id,at", "1,2020-01-01")
-    here.downstream(total="select missing as id from t")
+    here.downstream(total="select missing as id from t", other="select absent from t")
     here.rules("freshness", "rules: [{freshness: at, max_age: 1d, severity: warn}]")
     done = here.assay("run")
-    assert (done.returncode, here.incidents()) == (2, [("total", "downstream", "crash")])
+    assert (done.returncode, here.incidents()) == (2, [(name, "downstream", "crash") for name in ("other", "total")])
+    assert re.search(r"total +failed .*missing", done.stdout) and re.search(r"other +failed .*absent", done.stdout)
     assert re.search(r"t +published +1 row, but late; freshness_at", done.stdout)
     assert here.assay("report", "--output", tmp_path / "r.html").returncode == 0
     assert "missing" in (tmp_path / "r.html").read_text()
 
     here.downstream(total="select id from t")
+    assert here.assay("retire", "other").returncode == 0
     here.rules("freshness", "rules: [{freshness: gone, max_age: 1d}]")
     done = here.assay("run")
     assert (done.returncode, here.incidents()) == (1, [("t", "freshness", "freshness_gone")])
-    assert re.search(r"t +unknown +freshness_gone", done.stdout)
+    assert re.search(r"t +age unknown +freshness_gone", done.stdout)

@@ -33,7 +33,7 @@ def compose(alerts: Sequence[Alert], still_open: Sequence[Incident], limit: int 
     news = _latest(alerts)
     trouble = [alert for alert in news if alert.event in _TROUBLE]
     state, tone = _state(news, trouble, still_open)
-    head = [_consequence(trouble, still_open)]
+    head = [] if all(alert.gate == DOWNSTREAM for alert in news) else [_consequence(trouble, still_open)]
     if owners := sorted({alert.owner for alert in news if alert.owner}):
         head.append(f"Owner: {_text(', '.join(owners), 100)}")
     links = _links(trouble or news)
@@ -67,7 +67,7 @@ def _state(news: Sequence[Alert], trouble: Sequence[Alert], still_open: Sequence
     if any(alert.blocked for alert in trouble):
         return "is blocked", "failure"
     if "crash" in kinds:
-        return "has a crashed run", "failure"
+        return "failed to build" if all(a.gate == DOWNSTREAM for a in grave) else "has a crashed run", "failure"
     if "silent" in kinds:
         return "is not being checked", "failure"
     if grave:
@@ -87,8 +87,6 @@ def _consequence(trouble: Sequence[Alert], still_open: Sequence[Incident]) -> st
         return "Publishing was blocked. What was published before stays as it is."
     if any(incident.blocked for incident in still_open):
         return f"Publishing is still blocked: {counted(len(still_open), 'open incident')}."
-    if any(incident.gate == DOWNSTREAM for incident in still_open):
-        return "It was not rebuilt from the published tables."
     if any(incident.kind != "rule" for incident in still_open):
         return "No rule blocked publishing, but the table's checks are not running to their end."
     return "Publishing is not blocked." + (f" {counted(len(still_open), 'incident')} open." if still_open else "")

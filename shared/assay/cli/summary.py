@@ -17,7 +17,8 @@ _STYLES = {
     "blocked": "fail",
     "stale": "fail",
     "failed": "fail",
-    "unknown": "error",
+    "not judged": "error",
+    "age unknown": "error",
     "crashed": "error",
     "partly blocked": "fail",
     "skipped": "warn",
@@ -39,7 +40,9 @@ def _judgement(step: Step) -> tuple[str, str]:
     """Of a table that is only looked at. One whose rules could not run is neither good nor known to be bad."""
     results = _results(step)
     words = (
-        ("stale", "unknown", "late", "fresh") if step.gate == "freshness" else ("failed", "unknown", "warned", "passed")
+        ("stale", "age unknown", "late", "fresh")
+        if step.gate == "freshness"
+        else ("failed", "not judged", "warned", "passed")
     )
     for word, shown in zip(words, (("fail", "error"), ("error",), ("warn",)), strict=False):
         if any(result.status == shown[0] for result in results):

@@ -94,11 +94,10 @@ class Session:
                     ready.append(key)
             if ready:
                 result = self._execute(defs, "assay_downstream", dg.AssetSelection.assets(*ready), None)
-                rebuilds.record(self.settings, self.instance, result.dagster_run, others, _failures(result))
-                built = {event.asset_key for event in result.get_asset_materialization_events()}
+                causes = rebuilds.causes(result.dagster_run, others, _failures(result))
+                rebuilds.record(self.settings, self.instance, result.dagster_run, others, causes)
                 for key in ready:
-                    outcome = "built" if key in built else "skipped" if result.success else "failed"
-                    self._note(Downstream(key.to_user_string(), outcome, "" if key in built else _cause(result)))
+                    self._note(_fate(key, result, causes, _above(key, specs)))
 
     def _note(self, event: Step | Downstream) -> None:
         if isinstance(event, Step):
@@ -142,6 +141,19 @@ def _compatible(files: Sequence[TableFile]) -> Iterator[list[TableFile]]:
 def _above(key: dg.AssetKey, specs: Mapping[dg.AssetKey, dg.AssetSpec]) -> set[dg.AssetKey]:
     parents = {dep.asset_key for dep in specs[key].deps} - {key} if key in specs else set()
     return parents.union(*(_above(parent, specs) for parent in parents))
+
+
+def _fate(
+    key: dg.AssetKey, result: dg.ExecuteInProcessResult, causes: Mapping[dg.AssetKey, str], above: set[dg.AssetKey]
+) -> Downstream:
+    name = key.to_user_string()
+    if any(event.asset_key == key for event in result.get_asset_materialization_events()):
+        return Downstream(name, "built")
+    if key in causes:
+        return Downstream(name, "failed", causes[key])
+    if failed := sorted(parent.to_user_string() for parent in above & causes.keys()):
+        return Downstream(name, "skipped", f"{', '.join(failed)} failed")
+    return Downstream(name, "skipped" if result.success else "failed", _cause(result))
 
 
 def _failures(result: dg.ExecuteInProcessResult) -> list[dg.DagsterEvent]:

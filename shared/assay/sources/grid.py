@@ -98,7 +98,7 @@ def find_header(head: Sequence[Row], label: str, header_row: int | None, unit: s
         return head[at]
     raise SourceError(
         f"{label}: cannot tell whether the column names are on {unit} {above} or {number}. "
-        "Set source.header_row, and source.delimiter if the file has one column with commas in it."
+        "Set source.header_row, and source.delimiter if the file has one column with delimiters in its values."
     )
 
 
