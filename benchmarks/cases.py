@@ -102,8 +102,13 @@ def growth(supplies: Supplies) -> list[Contender]:
         _on_duckdb(supplies, "30 rules", rows),
         replace(more_rules, failing=workload.tenfold_planted(rows)),
         more_rows,
-        # DuckDB takes this for the machine's memory, as it does a container's limit.
-        replace(more_rows, name="Ten times the rows, given 2 GB", environment={"SLURM_MEM_PER_NODE": "2000"}),
+        # DuckDB cannot see this cap, which counts untouched pages too, so it is told of a machine that fits under it.
+        replace(
+            more_rows,
+            name="Ten times the rows, capped at 2 GB",
+            command=["prlimit", "--data=2000000000", *more_rows.command],
+            environment={"SLURM_MEM_PER_NODE": "1400"},
+        ),
     ]
 
 
