@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
+from typing import Any
 
 import dagster as dg
 
@@ -52,15 +53,16 @@ def record(
 
 
 def sensors(settings: Settings, assets: Sequence[dg.AssetsDefinition]) -> list[dg.SensorDefinition]:
-    running = dg.DefaultSensorStatus.RUNNING
+    # Dagster hands such a sensor only a few runs at each tick.
+    often: dict[str, Any] = {"default_status": dg.DefaultSensorStatus.RUNNING, "minimum_interval_seconds": 10}
 
-    @dg.run_failure_sensor(default_status=running)
+    @dg.run_failure_sensor(**often)
     def downstream_failures(context: dg.RunFailureSensorContext) -> None:
         """Opens an incident for each downstream asset that failed."""
         failures = context.get_step_failure_events() or [context.failure_event]
         record(settings, context.instance, context.dagster_run, assets, causes(context.dagster_run, assets, failures))
 
-    @dg.run_status_sensor(run_status=dg.DagsterRunStatus.SUCCESS, default_status=running)
+    @dg.run_status_sensor(run_status=dg.DagsterRunStatus.SUCCESS, **often)
     def downstream_recoveries(context: dg.RunStatusSensorContext) -> None:
         """Ends the incident of each downstream asset that was built."""
         record(settings, context.instance, context.dagster_run, assets, {})
