@@ -31,6 +31,8 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 spec:
   selector: {{- $labels | nindent 4 }}
+  # Two pods answer during a rollout. The webserver would notice the new one, reload from the old, and not look again.
+  sessionAffinity: ClientIP
   ports:
     - {name: grpc, port: 4000}
 ---
