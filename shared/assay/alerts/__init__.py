@@ -5,10 +5,10 @@ from pathlib import Path
 
 from assay.alerts.delivery import deliver
 from assay.alerts.routes import load_routes
+from assay.checking.values import counted
 from assay.errors import AssayError
 from assay.ledger import Ledger
 from assay.ledger.types import in_utc
-from assay.ledger.wording import counted
 
 __all__ = ["load_routes", "tick"]
 

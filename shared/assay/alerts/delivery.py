@@ -10,10 +10,11 @@ from typing import Any
 
 from assay.alerts.message import compose
 from assay.alerts.routes import CATCH_ALL, Route
+from assay.checking.values import counted
 from assay.errors import scrub
 from assay.ledger import Incident, Ledger
 from assay.ledger.outbox import Alert, Outbox
-from assay.ledger.wording import counted, one_line
+from assay.ledger.wording import one_line
 
 # Dagster gives a sensor's tick 60 seconds.
 TICK_SECONDS = 25

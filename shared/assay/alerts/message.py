@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from assay.checking.values import counted
 from assay.errors import scrub
 from assay.ledger import Incident
 from assay.ledger.outbox import Alert
-from assay.ledger.wording import account_of, counted, name_of, one_line, run_url, some_of
+from assay.ledger.wording import account_of, name_of, one_line, run_url, some_of
 from assay.results import DOWNSTREAM
 
 MAX_LENGTH = 3000

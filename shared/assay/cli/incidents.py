@@ -137,7 +137,8 @@ def _print(listed: list["Incident"], hidden: int, in_full: bool) -> None:
     from rich.padding import Padding
     from rich.text import Text
 
-    from assay.ledger.wording import account_of, counted, name_of, one_line, some_of
+    from assay.checking.values import counted
+    from assay.ledger.wording import account_of, name_of, one_line, some_of
 
     console = Console(highlight=False, markup=False, emoji=False)
     for group in [[incident] for incident in listed] if in_full else _grouped(listed):

@@ -5,6 +5,8 @@ import re
 from typing import Protocol
 from urllib.parse import quote
 
+from assay.checking.values import counted
+
 _KINDS = {"crash": "run crashed", "silent": "checks stopped"}
 
 
@@ -37,10 +39,6 @@ def run_url(run_id: str | None) -> str:
     """A run's page in Dagster, or the list of runs."""
     dagster = (os.environ.get("ASSAY_DAGSTER_URL") or "http://127.0.0.1:3000").rstrip("/")
     return f"{dagster}/runs/{quote(run_id, safe='')}" if run_id else f"{dagster}/runs"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def one_line(text: str, limit: int) -> str:

@@ -5,9 +5,10 @@ import math
 from datetime import datetime
 from typing import Any
 
+from assay.checking.values import counted
 from assay.fields import spell_duration
 from assay.ledger.types import in_utc
-from assay.ledger.wording import account_of, counted, one_line
+from assay.ledger.wording import account_of, one_line
 
 _CELL_LENGTH = 120
 

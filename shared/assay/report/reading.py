@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from assay.checking.values import counted
 from assay.ledger import Incident, schema, series, watching
 from assay.ledger.incidents import OPEN, find
 from assay.ledger.types import in_utc
-from assay.ledger.wording import counted
 from assay.report.calendar import MOST_PARTITIONS, Calendar, Cell, lay_out
 from assay.report.charts import Point
 from assay.results import RANK

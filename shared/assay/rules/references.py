@@ -94,18 +94,20 @@ class Kind(RowRule):
     def condition(self, scope: Scope) -> Sql | Flag:
         if not isinstance(sides := self._sides(scope), tuple):
             return sides
-        join, found = lookup(scope, *sides, self.join_alias(), nulls_match=False)
+        return self._not_among(scope, *sides)
+
+    def _not_among(self, scope: Scope, key: list[Sql], keys: exp.Select) -> Flag:
+        join, found = lookup(scope, key, keys, self.join_alias(), nulls_match=False)
         return Flag(build.all_of(self._complete(scope), build.negated(found)), (join,))
 
     def mark(self, scope: Scope) -> Flag:
         """Distinct parent keys can equal one row's, as decimals do a float, so the rows' own found keys are joined."""
         if not isinstance(sides := self._sides(scope), tuple):
             return self.flag(scope)
-        key, alias = sides[0], self.join_alias()
-        to_parent, has_parent = lookup(scope, *sides, f"{alias}_parent", nulls_match=False)
+        key, parents = sides
+        to_parent, has_parent = lookup(scope, key, parents, f"{self.join_alias()}_parent", nulls_match=False)
         known = build.select(key, scope.source, has_parent, joins=[to_parent])
-        join, found = lookup(scope, key, known, alias, nulls_match=False)
-        return self.limited(Flag(build.all_of(self._complete(scope), build.negated(found)), (join,)), scope)
+        return self.limited(self._not_among(scope, key, known), scope)
 
     def count(self, scope: Scope, planner: Planner, flag: Flag) -> Answer:
         if not scope.warehouse.anti_joins or flag.windows or not isinstance(sides := self._sides(scope), tuple):
