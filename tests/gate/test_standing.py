@@ -1,8 +1,11 @@
-"""Quality judges again only the partitions whose verdicts may have changed."""
+"""A gate judges again only the partitions whose verdicts may have changed."""
+
+import os
+import random
 
 import pytest
 
-from tests.support.site import outcomes, verdict
+from tests.support.site import Site, outcomes, verdict
 
 DAILY = "partition: {column: at, every: day, start: 2024-01-01}\n"
 DAYS = [f"2024-01-0{day}" for day in range(1, 5)]
@@ -62,3 +65,101 @@ def test_a_parent_that_loses_a_key_fails_only_its_children(site):
     assert list(outcomes(attempts).values()) == ["blocked", "published", "published", "published"]
     site.sql("update published.p set id = 9 where id = 3")
     assert outcomes(site.publish())[DAYS[2]] == "blocked"
+
+
+def deliver_long_ago(site, *rows, name="t"):
+    """Only a file that has been left alone for a while is known by its size and time."""
+    site.deliver(*rows, name=name)
+    os.utime(site.folder / f"{name}.csv", (0, 0))
+
+
+def load_with(site, rules):
+    site.table(f"{DAILY}rules: [{rules}]")
+    deliver_long_ago(site, "id,at", *(f"{id},{day}" for id, day in enumerate(DAYS, 1)))
+    return site.load()
+
+
+def test_ingestion_reports_the_partitions_of_unchanged_files_and_judges_the_last(site):
+    load_with(site, "{between: id, min: 2, severity: warn}, {row_count: {min: 4}, scope: table}")
+    for _ in range(2):
+        attempts = site.load()
+        assert (judged(attempts), outcomes(attempts)) == ([4], dict.fromkeys(DAYS, "loaded"))
+        assert verdict(attempts[:1], "between_id").failing_rows == 1
+    site.table(f"{DAILY}rules: [{{between: id, min: 2}}]")
+    assert list(outcomes(site.load()).values())[:2] == ["blocked", "loaded"]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "{expression: '\"at\" < current_date'}",
+        "{unique: id, scope: table}",
+        "{references: id, to: t.id, quarantine: true}",
+    ],
+)
+def test_ingestion_judges_them_all_where_a_verdict_rests_on_more_than_the_partition(site, rule):
+    load_with(site, rule)
+    assert judged(site.load()) == [1, 2, 3, 4]
+
+
+def test_so_it_does_after_a_load_without_rules_or_an_edit(site):
+    load_with(site, "{between: id, min: 1}")
+    site.load(selected=[])
+    assert judged(site.load())[:4] == [1, 2, 3, 4]
+    site.sql("update raw.t set id = 0 where id = 1")
+    assert judged(site.load())[:4] == [1, 2, 3, 4]
+    assert site.ids("raw.t") == [1, 2, 3, 4]
+
+
+def test_a_parent_that_changes_sorts_the_rows_of_unchanged_files_anew(site):
+    def parent(*ids):
+        site.deliver("id", *map(str, ids), name="p")
+        site.load("p")
+
+    site.table(table="p")
+    parent(1, 3, 4)
+    site.table(f"{DAILY}allow_empty: true\nrules: [{{references: id, to: p.id, quarantine: true}}]")
+    deliver_long_ago(site, "id,at", *(f"{id},{day}" for id, day in enumerate(DAYS, 1)))
+    site.load()
+    assert (judged(site.load()), site.ids("raw.t")) == ([4], [1, 3, 4])
+    parent(2, 3, 4)
+    assert (judged(site.load()), site.ids("raw.t")) == ([1, 2, 4], [2, 3, 4])
+    assert (judged(site.load()), site.ids("assay_raw.quarantine_t")) == ([4], [1])
+
+
+RULES = [
+    "{between: id, max: 7, quarantine: true}",
+    "{between: id, min: 2, severity: warn, name: low}",
+    "{references: id, to: p.id, quarantine: true}",
+    "{references: id, to: p.id, name: known}",
+    "{references: id, to: p.id, name: liked, severity: warn}",
+    "{row_count: {min: 6}, scope: table}",
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_unchanged_files_fare_as_if_they_were_read_again(tmp_path, seed):
+    """The second site's file is always too new to be known by its time."""
+    chance, sites = random.Random(seed), []
+    for name in ("known", "read"):
+        (tmp_path / name).mkdir()
+        sites.append(Site(tmp_path / name, f"duckdb:///{tmp_path / name}/w.duckdb"))
+        sites[-1].table(table="p")
+    rows = [f"{chance.randint(1, 9)},{day}" for day in DAYS for _ in range(2)]
+    rule_sets = [chance.sample(RULES, 3) for _ in range(2)]
+    parents = [range(1, 10), *(chance.sample(range(1, 10), chance.choice([7, 8, 9])) for _ in range(4))]
+    recalled = 0
+    for turn in range(9):
+        rules, ids, found = rule_sets[turn // 5], parents[turn // 2], []
+        for site, write in zip(sites, (deliver_long_ago, Site.deliver), strict=True):
+            site.deliver("id", *map(str, ids), name="p")
+            site.load("p")
+            site.table(f"{DAILY}allow_empty: true\nrules: [{', '.join(rules)}]")
+            if turn == 0 or write is Site.deliver:
+                write(site, "id,at", *rows)
+            attempts = site.load()
+            recalled += any(each.recalled for each in attempts)
+            verdicts = [(a.partition, r.name, r.status, r.failing_rows) for a in attempts for r in a.results]
+            found.append((verdicts, site.rows("raw.t"), site.ids("assay_raw.quarantine_t") or []))
+        assert found[0] == found[1]
+    assert recalled

@@ -13,10 +13,12 @@ from assay.gate.loads.merge import Merge
 from assay.gate.loads.rebuild import Rebuild
 from assay.gate.loads.recheck import Recheck, waiting_slices
 from assay.gate.loads.replace import Replace
+from assay.gate.loads.unchanged import Unchanged
 from assay.gate.passing import Ruling
 from assay.gate.writing import new_write
 from assay.inputs import accumulating, held, in_warehouse, replacing, replay
 from assay.inputs.batch import Batch, Origin, Target
+from assay.project.groups import parents_in
 from assay.results import Attempt
 from assay.sql import build
 from assay.storage import books, rows
@@ -29,14 +31,15 @@ class Feed:
     """One table's offers, one after another."""
 
     def __init__(self, target: Target, run: Run, origin: Origin, group: Collection[str] = ()) -> None:
-        """`group` names the tables that a direct one is published with."""
+        """`group` names the tables that go through the gate together, in lower case."""
         self.target, self.run, self.origin = target, run, origin
         self.offers: list[SourceOffer] = []
         target.engine.set_timezone(target.settings.timezone)
         marks = dict.fromkeys([*target.settings.sensitive, *in_warehouse.inherited_marks(target)])
         target.settings = replace(target.settings, sensitive=tuple(marks))
         self.warnings = upkeep.keep_up(target, group)
-        self.together = len(group) > 1
+        self.together = target.direct and len(group) > 1
+        self.reads_member = bool(parents_in(target.file, target.place.layer) & set(group))
 
     @property
     def unread(self) -> bool:
@@ -57,7 +60,7 @@ class Feed:
             if self.target.model and batch.rows and batch.origin == "source":
                 building.hide_derived(self.target, self.run)
             batch.warnings, self.warnings = [*self.warnings, *batch.warnings], []
-            self.offers.append(SourceOffer(self.target, self.context(), batch))
+            self.offers.append(SourceOffer(self.target, self.context(), batch, self.reads_member))
             yield self.offers[-1]
             self.target.engine.set_timezone(self.target.settings.timezone)  # another member's may be in force
 
@@ -83,6 +86,7 @@ class SourceOffer:
     target: Target
     context: GateContext
     batch: Batch | None  # None for stored rows that wait for a rule
+    reads_member: bool = False  # its rules read another table of its group
     unread: bool = False  # it was refused, and nothing of it is held
 
     def open(self) -> Load | Ruling:
@@ -104,6 +108,8 @@ class SourceOffer:
             return Ruling([self.context.attempt("batch", "idle", note=note, held=still_held)] * bool(note), write)
         if target.file.query and not target.accumulates:
             return Rebuild(target, self.context, batch)
+        if batch.unchanged:
+            return Unchanged(target, self.context, batch, reads_member=self.reads_member)
         load = _LOADS[target.file.header.load](target, self.context, batch)
         return self._without_rolled_back(load) if isinstance(load, Replace) and target.direct else load
 

@@ -42,9 +42,10 @@ def load(storage: Storage, group: Mapping[TableFile, Run], origin: Origin = "sou
     mark = mark or (announce(storage, list(group)) if origin == "source" else "")
     targets = [target_of(storage, file, run) for file, run in group.items()]
     pins = [RAW.place(name) for name in sorted({name for file in group for name in parents_in(file, RAW)})]
+    names = [file.table.casefold() for file in group]
     attempts: Attempts = defaultdict(list)
     with storage.lease([target.place for target in targets]):
-        feeds = [Feed(ownership.claim(target), group[target.file], origin) for target in targets]
+        feeds = [Feed(ownership.claim(target), group[target.file], origin, names) for target in targets]
         for stage in (Feed.deliveries, Feed.rechecks):
             for offered in zip_longest(*map(stage, feeds)):
                 offers = [offer for offer in offered if offer]

@@ -12,6 +12,10 @@ from assay.storage.layout import LAYERS, Place
 from assay.storage.records import Mark, digest
 
 
+def spelt(name: Name) -> str:
+    return ".".join(folded(name))
+
+
 @dataclass
 class Parents:
     """Within one snapshot. Whatever this login may not read counts as unknown."""
@@ -36,6 +40,10 @@ class Parents:
                 if index.current and index.is_adopted and self.target.storage.is_intact(place, index):
                     self._marks[place] = self.mark_of(place, index.head.version, index.head.release)
         return self._marks[place] if place else None
+
+    def marks(self) -> dict[str, Mark | None]:
+        """Of the tables that the rules read."""
+        return {spelt(name): self.mark(self.place(name)) for name in self.target.file.parents}
 
     def mark_of(self, place: Place, version: int, release: str) -> Mark:
         """With the table's stamp, since its history does not show what was done past its triggers."""

@@ -156,13 +156,13 @@ class _Offer:
         if due.reads_member(target):
             return
         request.own_inputs = due.progress.inputs(target.file, due.group, with_parents=False)
-        standing = Standing(target, self.context, upstream, request.own_inputs)
+        standing = Standing(target, self.context, upstream.rows)
         request.parents = standing.marks
-        if request.fatal or request.warnings or (target.window and not due.only_pending):
+        if request.fatal or request.warnings or (target.window and not due.only_pending) or not upstream.is_intact:
             return
-        request.standing = standing.among(request.keys)
+        request.standing = standing.among(request.keys, lambda s: s.own_inputs == request.own_inputs[s.partition])
         if not due.only_pending:
-            recalled = standing.recalled(request.standing)
+            recalled = standing.recalled(request.standing, "raw")
             request.standing, request.recalled = set(recalled), list(recalled.values())
         request.keys = [key for key in request.keys if key not in request.standing]
 

@@ -1,26 +1,22 @@
-"""The partitions whose last verdicts still stand, so that quality need not judge them again."""
+"""The partitions whose last verdicts still stand, so that a gate need not judge them again."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from assay.checking.scope import Name, Scope, folded
+from assay.checking.scope import Scope
 from assay.errors import RuleError
 from assay.gate.context import GateContext
-from assay.gate.parents import Parents
+from assay.gate.parents import Parents, spelt
 from assay.inputs.batch import Target
-from assay.inputs.raw import Upstream
 from assay.judging.parents import ParentChange
 from assay.partitions import Key, partitions_in
-from assay.results import DELIVERY, Attempt
+from assay.results import DELIVERY, Attempt, Subject
 from assay.rules.base import Rule
 from assay.rules.references import Kind as References
 from assay.storage.records import Mark, Slice
-
-
-def _spelt(name: Name) -> str:
-    return ".".join(folded(name))
+from assay.warehouse import Relation
 
 
 @dataclass
@@ -29,8 +25,7 @@ class Standing:
 
     target: Target
     context: GateContext
-    upstream: Upstream
-    own_inputs: Mapping[Key, str]  # for each partition, a digest of all that it depends on but other tables
+    offered: Relation | None  # all its rows, with those that were set aside
 
     @cached_property
     def _parents(self) -> Parents:
@@ -38,32 +33,29 @@ class Standing:
 
     @cached_property
     def marks(self) -> dict[str, Mark | None]:
-        """Of the tables that the rules read."""
-        return {_spelt(name): self._parents.mark(self._parents.place(name)) for name in self.target.file.parents}
+        return self._parents.marks()
 
-    def among(self, keys: Collection[Key]) -> set[Key]:
-        """Never the last, with which the rules on the whole table run."""
+    def among(self, keys: Collection[Key], has_same_inputs: Callable[[Slice], bool]) -> set[Key]:
+        """Never the last, with which the rules on the whole table run. The test is of all but the parents."""
         blocked, by_marks = {each.partition for each in self.target.index.blocked}, defaultdict(set)
         for key in sorted(keys, key=str)[:-1]:
             record = self.target.index.current.get(key)
-            if record and key not in blocked and self._is_as_judged(record):
+            if record and key not in blocked and has_same_inputs(record) and self._is_as_judged(record):
                 by_marks[tuple(record.parents.items())].add(key)
-        if not by_marks or not self.upstream.is_intact:
-            return set()
         return {key for marks, own in by_marks.items() for key in self._unaffected(own, dict(marks))}
 
     def _is_as_judged(self, record: Slice) -> bool:
         """One that was still under way may since have ended."""
         cut, key = self.target.settings.partitioning, str(record.partition)
         assert cut is not None
-        same = record.own_inputs == self.own_inputs[key] and self.target.settings.same_partitioning(record)
+        same = self.target.settings.same_partitioning(record)
         return same and not record.undone and not record.overrides and record.at >= cut.end_of(key)
 
     def _unaffected(self, keys: set[Key], then: Mapping[str, Mark | None]) -> set[Key]:
         moved = {name for name, mark in self.marks.items() if mark is None or then.get(name) != mark}
         try:
             for rule in self.target.file.rules:
-                if not rule.judges_whole and moved & set(map(_spelt, rule.all_tables())):
+                if not rule.judges_whole and moved & set(map(spelt, rule.all_tables())):
                     keys = keys - self._affected(rule, then)
         except RuleError:
             return set()
@@ -71,9 +63,9 @@ class Standing:
 
     @cached_property
     def _scope(self) -> Scope:
-        """Rows that were set aside may now go on, and only raw has them all."""
+        """Rows that were set aside may now go on."""
         any_aside = any(each.quarantined for each in self.target.index.current.values())
-        rows = self.upstream.rows if any_aside else self.target.stored
+        rows = self.offered if any_aside else self.target.stored
         if rows is None:
             raise RuleError("The table has gone.")
         return self.context.scope(rows, lambda: None)
@@ -82,13 +74,13 @@ class Standing:
         """The partitions with rows whose parent has come or gone. Raises RuleError where any may be affected."""
         if isinstance(rule, References) and not rule.needs(self._scope).scan:
             place = self._parents.place(rule.to.name)
-            if moved := place and self._parents.changes(place, then.get(_spelt(rule.to.name))):
+            if moved := place and self._parents.changes(place, then.get(spelt(rule.to.name))):
                 found = ParentChange(rule, self._scope, moved, self.target.keep).children(self._scope.rows)
                 cut, engine = self.target.settings.partitioning, self.target.engine
                 return set(partitions_in(engine, cut, found)) if found else set()
         raise RuleError(f"{rule.name} reads a table that has changed.")
 
-    def recalled(self, keys: Collection[Key]) -> dict[Key, Attempt]:
+    def recalled(self, keys: Collection[Key], subject: Subject) -> dict[Key, Attempt]:
         """The last attempts on some standing partitions, as far as the ledger has them and no rule reads the clock."""
         file, current = self.target.file, self.target.index.current
         if not keys or not all(rule.judges_whole or rule.is_repeatable for rule in file.rules):
@@ -96,9 +88,19 @@ class Standing:
         rules, found = {rule.name: rule for rule in file.rules}, {}
         for last in self.context.run.journal.latest(file.table, self.context.gate):
             same = last.partition in keys and last.version == current[last.partition].id
-            same = same and last.rules_hash == file.rules_hash
+            same = same and last.rules_hash == file.rules_hash and last.subject == subject
             by_name = {result.name: result for result in last.results}
-            if same and last.outcome == "published" and by_name.keys() == {DELIVERY, *rules}:
+            whole = last.outcome in ("loaded", "published") and by_name.keys() == {DELIVERY, *rules}
+            if same and whole and by_name[DELIVERY].status == "pass":  # its warnings are of that one run
                 results = [by_name[name] for name in (DELIVERY, *rules)]
                 found[last.partition] = replace(last, results=results, recalled=True)
         return found
+
+
+def among_recalled(attempts: list[Attempt], earlier: Sequence[Attempt]) -> list[Attempt]:
+    """All in order. A verdict on the whole table is today's. The ledger does not keep what the file says of a rule."""
+    for attempt in earlier:
+        for at, (old, new) in enumerate(zip(attempt.results, attempts[-1].results, strict=True)):
+            old.owner, old.tags, old.runbook = new.owner, new.tags, new.runbook
+            attempt.results[at] = new if new.of_whole_table else old
+    return sorted([*earlier, *attempts], key=lambda each: each.partition or "")

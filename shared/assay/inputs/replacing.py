@@ -71,10 +71,11 @@ def _as_stored(target: Target, source: Source) -> Batch | None:
         not aside or not set(stored.columns) <= set(aside.columns) or target.engine.count(aside) != expected
     ):
         return None
+    if not target.settings.same_partitioning(index.newest):
+        return None
     if cut and set(index.newest.columns) != set(stored.names):  # the files may lack a column that a rule needs
         return None
-    staged = target.storage.stage_query(target.place, rows.union(found, aside).select())
-    return Batch("source", staged, keys=keys if cut else None, offered=source.listing, unchanged=True)
+    return Batch("source", rows.union(found, aside), keys=keys if cut else None, offered=source.listing, unchanged=True)
 
 
 def _as_known(target: Target, arrivals: list[Arrival]) -> list[Arrival]:

@@ -89,7 +89,7 @@ class Slice:
     shape: list[Column] = field(default_factory=list)  # of held rows
     undone: Undone | None = None
     own_inputs: str = ""  # quality, of a partition: `inputs` without the tables that its rules read
-    parents: dict[str, Mark | None] = field(default_factory=dict)  # and those, as its verdicts hold for them
+    parents: dict[str, Mark | None] = field(default_factory=dict)  # of a partition: those tables, as it was judged
 
     def __post_init__(self) -> None:
         self.content = self.content or self.id

@@ -11,6 +11,7 @@ from assay.errors import RuleError
 from assay.gate import quarantine
 from assay.gate.context import GateContext
 from assay.gate.loads.base import REPARTITIONED, Counts, Decision, Findings, Load
+from assay.gate.standing import among_recalled
 from assay.gate.writing import add_release, new_write
 from assay.inputs.batch import Target
 from assay.inputs.raw import Upstream
@@ -147,13 +148,7 @@ class Publication(Load):
         }
 
     def with_recalled(self, attempts: list[Attempt]) -> list[Attempt]:
-        """A verdict on the whole table is today's. The ledger does not keep what the file says of a rule."""
-        earlier = [each for each in self.request.recalled if each.partition not in self.keys]
-        for attempt in earlier:
-            for at, (old, new) in enumerate(zip(attempt.results, attempts[-1].results, strict=True)):
-                old.owner, old.tags, old.runbook = new.owner, new.tags, new.runbook
-                attempt.results[at] = new if new.of_whole_table else old
-        return sorted([*earlier, *attempts], key=lambda each: each.partition or "")
+        return among_recalled(attempts, [each for each in self.request.recalled if each.partition not in self.keys])
 
     def findings(self, counts: dict[Key, Counts], judgement: Judgement) -> dict[Key, Findings]:
         found = {key: Findings(list(self.request.fatal)) for key in counts}

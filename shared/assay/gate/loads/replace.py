@@ -14,17 +14,19 @@ from assay.gate.context import GateContext
 from assay.gate.loads import shrinking
 from assay.gate.loads.base import REPARTITIONED, Counts, Decision, Findings
 from assay.gate.loads.delivered import DeliveredLoad
+from assay.gate.parents import Parents
 from assay.gate.writing import add_release, new_id, new_write
 from assay.inputs.batch import Batch, Target
 from assay.inputs.replacing import offered_mark
 from assay.judging.verdicts import Judgement
 from assay.partitions import Key, by_partition
+from assay.project.groups import parents_in
 from assay.sources import natural_order
 from assay.sql import build
 from assay.storage import Write, rows
 from assay.storage.change import Change, Difference
 from assay.storage.quarantine import PARTITION_START
-from assay.storage.records import Delivery, Slice, digest
+from assay.storage.records import Delivery, Mark, Slice, digest
 from assay.storage.rows import DELIVERY_ID
 from assay.warehouse import Relation
 
@@ -82,17 +84,24 @@ class Replace(DeliveredLoad):
     def draft(self, key: Key, counts: Counts) -> Slice:
         """A slice is known by its rows, so that one delivered again unchanged is left alone."""
         before, held = None if self.repartitions else self.index.current.get(key), self.held.get(key)
-        checksum = before.checksum if before and self.batch.unchanged else self._checksum(key, counts.checksum)
+        checksum = self._checksum(key, counts.checksum)
         same = before is not None and before.checksum == checksum
         content = held.content if held else before.content if before and same else checksum
         unjudged = [rule.name for rule in self.file.rules if rule not in self.rules]
         facts = {"rows": counts.rows, "quarantined": counts.quarantined, "aside": counts.aside, "checksum": checksum}
         facts |= {"complete": not unjudged, "unjudged": unjudged, "columns": self.brought_columns}
+        facts |= {"parents": self._parents}
         draft = self.context.slice(key, self.id, content=content, **facts, **self._origins(key, before, same=same))
         draft.id = self.id if key is None else draft.kept
         if before and before.kept == draft.kept:
             draft.read, draft.changed_at = before.read, before.changed_at if before.id == draft.id else draft.changed_at
         return draft
+
+    @cached_property
+    def _parents(self) -> dict[str, Mark | None]:
+        """Those on which a partition's verdicts rest. A candidate may never come to be."""
+        reads_member = parents_in(self.file, self.context.layer) & self.context.candidates.keys()
+        return Parents(self.target).marks() if self.partitioning and not reads_member else {}
 
     def _checksum(self, key: Key, of_rows: str) -> str:
         return digest([key, [(c.name, c.type) for c in self.arrived.columns], of_rows])
