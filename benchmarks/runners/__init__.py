@@ -1,9 +1,15 @@
 """One program for each contender, and how they report. Peers import this too, so it needs only the standard library."""
 
+import atexit
+import gc
 import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+
+# The `assay` command sets Python's garbage collector so. Every contender gets the same.
+gc.set_threshold(50_000)
+atexit.register(gc.freeze)
 
 
 @contextmanager
