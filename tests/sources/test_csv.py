@@ -51,8 +51,8 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(read, way):
     [
         ("shift_jis", "東京都"),
         ("shift_jis", "ソース表"),
-        *(("shift_jis", text) for text in ("山田", "北海道", "円")),  # libraries of detection misread these, and:
-        *(("cp1252", text) for text in ("It’s", "£5", "São Paulo", "20°C", "L’Oréal")),
+        *(("shift_jis", text) for text in ("東京", "山田", "北海道", "円", "斉藤")),
+        *(("cp1252", text) for text in ("It’s", "£5", "São Paulo", "20°C", "L’Oréal", "€", "à", "Müller")),
         ("cp1252", "Größe"),
         ("cp1252", "“hi” €5"),
     ],
@@ -63,12 +63,37 @@ def test_legacy_encodings_are_told_apart(read, encoding, text):
 
 @pytest.mark.parametrize(
     ("encoding", "text"),
-    [("cp1251", "Москва"), ("cp1250", "Wrocław"), ("gbk", "北京市朝阳区"), ("mac_roman", "café"), ("cp932", "ｶﾀｶﾅ")],
+    [("cp1251", "Москва"), ("gbk", "北京市朝阳区"), ("cp932", "ｶﾀｶﾅ"), ("cp932", "藤井"), ("cp932", "A型")],
 )
 def test_another_encoding_must_be_named(read, refusal, encoding, text):
     content = f"id,name\n1,{text}\n".encode(encoding)
     assert "source.encoding" in refusal(content)
     assert read(content, encoding=encoding)["name"] == [text]
+
+
+@pytest.mark.parametrize(("encoding", "text"), [("cp1250", "Wrocław"), ("mac_roman", "café")])
+def test_a_relative_of_windows_1252_does_not_pass_for_it_in_silence(read, encoding, text):
+    content = f"id,name\n1,{text}\n".encode(encoding)
+    assert "read as Windows-1252; source.encoding" in read(content).reading.skipped[0]
+    named = read(content, encoding=encoding)
+    assert (named["name"], named.reading.skipped) == ([text], [])
+
+
+@pytest.mark.parametrize("text", ["Ã©Ã¨", "╔═╗\ufffd", "\x1b[0m", "x\0y", "x" + "\0" * 99, "é" * 300 + "\0"])
+def test_valid_utf8_is_read_however_odd(read, text):
+    assert read(f"id,name\n1,{text}\n")["name"] == [text]
+
+
+@pytest.mark.parametrize("named", [None, "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["東京", "Лабинск", "x" + "😀" * 300])
+def test_utf16_without_a_mark(read, encoding, text, named):
+    assert read(f"id,売上\n1,{text}\n".encode(encoding), encoding=named)["売上"] == [text]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_overrides_the_option(read, encoding):
+    assert read(CLEAN.encode(encoding), encoding="cp1251").rows == ROWS
 
 
 @pytest.mark.parametrize("title", ["", "Report\n"])
@@ -77,8 +102,12 @@ def test_an_encoding_that_shows_only_on_the_last_line(read, title):
     assert read(content.encode("cp1252")).rows[-1] == (2, "José")
 
 
-def test_damaged_utf8_is_not_reread_as_another_encoding(refusal):
-    assert "line 3: these bytes are not utf-8" in refusal("a,b\n1,Zoë Müller\n".encode() + b"2,Jos\xe9\n")
+@pytest.mark.parametrize(
+    ("sound", "damaged"), [("Zoë Müller", "José"), ("Zoë", "José Müller of São Paulo"), ("李", "It’s")]
+)
+def test_damaged_utf8_is_not_reread_as_another_encoding(refusal, sound, damaged):
+    content = f"a,b\n1,{sound}\n".encode() + f"2,{damaged}\n".encode("cp1252")
+    assert "line 3: these bytes are not utf-8" in refusal(content)
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def read_delimited(context: ReadContext, file: PlainFile, *, carefully: bool) ->
     """Unless `carefully`, the result may be a DirectGrid."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     source = context.source
-    encoding = detect_encoding(file.path, file.label, source.encoding, whole=carefully)
+    encoding = detect_encoding(context, file, whole=carefully)
     lines = partial(read_lines, file.path, file.label, encoding)
     skipped = (source.header_row or 1) - 1
     head = list(islice(lines(), skipped, skipped + _HEAD_LINES))

@@ -63,7 +63,7 @@ class _Table:
 
     def __init__(self, context: ReadContext, file: PlainFile) -> None:
         self.context, self.source, self.file = context, context.source, file
-        self.encoding = detect_encoding(file.path, file.label, context.source.encoding, whole=True)
+        self.encoding = detect_encoding(context, file, whole=True)
         self.names: list[str] = []
         self.unquoted: set[int] = set()
         self.codes: set[int] = set()
