@@ -91,6 +91,26 @@ def test_files_of_a_glob_are_united_by_name(read, refusal, tmp_path):
     assert "3.csv has no column in common with" in refusal(path="*.csv")
 
 
+@pytest.mark.parametrize("grown", [b"", b"3,z\n"])
+def test_a_file_beside_its_compressed_copy_is_warned_of(read, tmp_path, grown):
+    (tmp_path / "a.csv").write_bytes(b"a,b\n1,x\n" + grown)
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"a,b\n1,x\n"))
+    [note] = read(path="a.*").reading.notes
+    assert "a.csv.gz differ in name only by compression" in note
+    assert read(path="*.gz").reading.notes == []
+
+
+def test_files_of_the_same_content_are_told_of(read, tmp_path):
+    rows = b"a,b\n" + b"1,x\n" * 20_000
+    (tmp_path / "1.csv").write_bytes(rows + b"2,y\n")
+    (tmp_path / "2.csv").write_bytes(rows + b"3,z\n")
+    assert read(path="*").reading.skipped == []
+    (tmp_path / "3.csv.gz").write_bytes(gzip.compress(rows + b"2,y\n"))
+    reading = read(path="*").reading
+    assert reading.notes == []
+    assert reading.skipped == [f"{tmp_path}/1.csv and {tmp_path}/3.csv.gz have the same content, and both were read."]
+
+
 def test_many_files(read, tmp_path):
     for number in range(300):
         (tmp_path / f"{number:03}.csv").write_text(f"a,b\n{number},x\n")

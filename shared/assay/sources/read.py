@@ -100,12 +100,14 @@ def _context(
 def _read_files(context: ReadContext, files: Sequence[SourceFile]) -> None:
     import duckdb
 
+    from assay.sources.copies import note_copies
     from assay.sources.direct_csv import Irregular
     from assay.sources.parquet import parquet_parts
     from assay.sources.typed import create_from_parts
     from assay.sources.unpack import unpack
 
     plain = [each for index, file in enumerate(files) for each in unpack(context, file, index)]
+    note_copies(context, files, plain)
     parquet = [file for file in plain if file.format == "parquet"]
     if not parquet:
         with suppress(duckdb.InvalidInputException, Irregular):  # Python will read or explain it
