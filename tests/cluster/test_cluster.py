@@ -227,10 +227,13 @@ def test_deleting_postgres_loses_nothing(dagster):
 
 
 def test_a_run_can_be_terminated_from_the_ui(dagster):
+    before = orders("published")
+    deliver()
     with release.stalled_load(dagster) as run:
         dagster.terminate(run)
         eventually("its Job to go", lambda: not get("jobs", "--selector", f"dagster/run-id={run}"))
     assert dagster.outcome(run) == "CANCELED"
+    assert orders("raw") == orders("published") == before
 
 
 def test_a_team_upgrades_and_rolls_back_alone_keeping_data_and_passwords(dagster):
