@@ -175,6 +175,29 @@ def test_text_cells_are_not_made_floats(read, cells):
         assert (stored["v"], len(stored.reading.notes)) == (list(map(float, cells)), 1)
 
 
+@pytest.mark.parametrize(
+    ("cells", "stored"),
+    [(["12E3", "4E10"], None), (["12E3", "77"], {"v": "float"}), ([*["1234"] * 1500, "12e3"], None)],
+)
+def test_codes_that_read_as_exponents_are_warned_of(read, cells, stored):
+    table = read(column(*cells), stored=stored)
+    assert table["v"] == list(map(float, cells))
+    assert ["may hold codes" in note for note in table.reading.notes] == [True]
+    assert read(column(*cells), types={"v": "text"})["v"] == cells
+    assert read(column(*cells), stored={"v": "text"})["v"] == cells
+    assert read(column(*cells), types={"v": "float"}).reading.notes == []
+
+
+@pytest.mark.parametrize("cells", [["1.5e-3"], ["1E+5", "2E5"], ["1.0E10"], [*["1e3"] * 1500, "1.5"]])
+def test_scientific_notation_is_not_taken_for_codes(read, cells):
+    table = read(column(*cells))
+    assert (table["v"], table.reading.notes) == (list(map(float, cells)), [])
+
+
+def test_a_json_number_is_no_code(read):
+    assert read('{"v": 12E3}', path="a.json").reading.notes == []
+
+
 def test_text_cells_that_a_number_gives_back_are_numbers(read):
     assert read(workbook(S=[["v"], ["1234.5"], ["7"], [1e-7], [1e20]]))["v"] == [1234.5, 7, 1e-7, 1e20]
 

@@ -6,6 +6,7 @@ A note never shows a value. A column that source.types names has been looked at 
 import re
 from collections.abc import Sequence
 from itertools import compress
+from operator import not_
 
 from assay.columns import NUMERIC
 from assay.errors import counted
@@ -25,6 +26,7 @@ _TOTAL = (
     r"|toplam|итого|всего|合計|総計|小計|合计|总计|總計|합계|총계)[\s*]*(?:[:(].*| (?:for|of|all) .*)?"
 )
 _MAYBE_TOTAL = r"(?i)\s*(?:all|alle|overall|combined|total .*|.* total)\s*:?\s*"  # only where the figures add up
+_DIGITS, _BARE_EXPONENT = r"\d+", r"\d+[eE]\d+"
 _BOM = "\ufeff"
 _NUMBER, _DATE = (
     f"(?:{'|'.join(BY_STYLE[s].spelling.pattern or '' for s in pair)})" for pair in (".,", ("dmy", "mdy"))
@@ -38,6 +40,7 @@ def note_oddities(table: TypedTable) -> None:
     inferred = [column for column in texts if not column.known]
     refuse_slips(table)
     note_codes(table)
+    _note_bare_exponents(table, columns)
     _note_mixed_marks(table, inferred)
     _note_short_years(table, columns)
     _note_spoilt(table, [column for column in inferred if not _is_quoted(table, column)])
@@ -85,6 +88,23 @@ def note_codes(table: TypedTable) -> None:
                 f"Column '{name}' has numbers that are given as text, so it is text. "
                 f"source.types: {{{name}: float}} reads them as numbers."
             )
+
+
+def _note_bare_exponents(table: TypedTable, columns: Sequence[TextColumn]) -> None:
+    """Of floats such as 12E3, unless a sign or a decimal mark somewhere in the column shows that they are numbers."""
+    pattern = f"{_DIGITS}|{_BARE_EXPONENT}"
+    suspects = [
+        column
+        for column in columns
+        if column.final.type == "float" and not table.cells.has_numbers and not table.context.declared_type(column.name)
+        if _share(column, _BARE_EXPONENT) and _share(column, pattern) == 1
+    ]
+    shown = table.cells.aggregate([f"bool_or({_unlike(column.cell, pattern)})" for column in suspects])
+    for column in compress(suspects, map(not_, shown)):
+        table.context.note(
+            f"Column '{column.name}' was read as numbers, but may hold codes: one like 12E3 becomes 12000. "
+            "Say whether it is float or text in source.types."
+        )
 
 
 def _note_mixed_marks(table: TypedTable, columns: Sequence[TextColumn]) -> None:
