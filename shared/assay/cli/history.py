@@ -13,7 +13,7 @@ _LISTED = 20  # versions and deliveries, as text
 
 
 def history(table: str, format: Format = Format.text, workspace: WorkspaceOption = Path()) -> None:
-    """List a table's published versions and its deliveries, newest first."""
+    """List a table's published versions and its deliveries, newest first. Held deliveries lead their list."""
     from assay.audit import versions
     from assay.settings import Settings
     from assay.warehouse import open_warehouse
