@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
-from functools import reduce
+from functools import cache, reduce
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -124,7 +124,12 @@ def call(function: str, *arguments: Sql) -> Sql:
 
 
 def cast(value: Sql, kind: exp.DataType | str) -> Sql:
-    return exp.Cast(this=value.copy(), to=exp.DataType.build(kind))
+    return exp.Cast(this=value.copy(), to=(_type_named(kind) if isinstance(kind, str) else kind).copy())
+
+
+@cache
+def _type_named(text: str) -> exp.DataType:
+    return exp.DataType.build(text)
 
 
 def text(value: str | None) -> Sql:

@@ -46,11 +46,11 @@ class OverlayEngine(Engine):
         self.overlay, self.url, self._depth = overlay, overlay.url, 0
 
     @contextmanager
-    def transaction(self, *, keep: bool = True, begin: str = "BEGIN") -> Iterator[None]:
+    def transaction(self, *, keep: bool = True, begin: str = "BEGIN", read_only: bool = False) -> Iterator[None]:
         before = self.overlay.tables
         self._depth += 1
         try:
-            with super().transaction(keep=keep):
+            with super().transaction(keep=keep, read_only=read_only):
                 if self._depth == 1:
                     self._run(f"SET LOCAL TimeZone TO DEFAULT; {self._settings()}")
                 yield

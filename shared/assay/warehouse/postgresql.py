@@ -22,15 +22,15 @@ from assay.warehouse.base import Relation, Rows, Writable
 REPEATABLE = "BEGIN ISOLATION LEVEL REPEATABLE READ"
 _IDLE = 0  # a connection's transaction status, in both drivers
 _TABLES = """
-    SELECT n.nspname, c.relname, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    SELECT n.nspname, c.relname, {} FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND (%(name)s::text IS NULL OR lower(c.relname) = lower(%(name)s))
       AND coalesce(lower(n.nspname) = lower(%(schema)s), pg_table_is_visible(c.oid) AND n.nspname <> 'pg_catalog')
     ORDER BY n.nspname = %(schema)s DESC"""
-_COLUMNS = """
-    SELECT a.attname, format_type(a.atttypid, a.atttypmod), format_type(b.oid, NULL), b.typtype = 'e'
+_COLUMNS = """array(
+    SELECT ARRAY[a.attname::text, format_type(a.atttypid, a.atttypmod), format_type(b.oid, NULL), b.typtype::text]
     FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
     JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
-    WHERE a.attrelid = %(table)s AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum"""
+    WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum)"""
 _TYPES = "SELECT oid::bigint, format_type(oid, NULL), typtype = 'e' FROM pg_type WHERE oid::bigint = ANY(%(oids)s)"
 # Faults of syntax or of a name, which a value causes too when it is cast to a type such as regclass or tsquery.
 _ALSO_OF_VALUES = ("42601", "42602", "42704", "42725", "42883", "42P01", "3F000", "0A000")
@@ -118,11 +118,12 @@ class Engine(Writable):
         return self.connection.info.transaction_status != _IDLE
 
     @contextmanager
-    def transaction(self, *, keep: bool = True, begin: str = "BEGIN") -> Iterator[None]:
+    def transaction(self, *, keep: bool = True, begin: str = "BEGIN", read_only: bool = False) -> Iterator[None]:
         """A transaction, or a savepoint inside one. It is rolled back unless `keep`."""
         idle = not self.in_transaction
         own = idle and self.connection.autocommit
-        self._run(f"{begin}; {self._settings()}" if own and self.url else begin if own else "SAVEPOINT assay")
+        opening = f"{begin}; {self._settings()}" if own and self.url else begin if own else "SAVEPOINT assay"
+        self._run(f"{opening}; SET LOCAL transaction_read_only = on" if read_only else opening)
         try:
             yield
             if keep:
@@ -138,24 +139,24 @@ class Engine(Writable):
 
     def read(self, statement: str, **parameters: Any) -> Any:
         """A cursor with the result of a statement that may change nothing."""
-        with self.transaction(keep=False):
-            self._run("SET LOCAL transaction_read_only = on")
+        with self.transaction(keep=False, read_only=True):
             return self._run(statement, **parameters)
 
     def find(self, *parts: str) -> Relation | None:
         if len(parts) > 2 and parts[0] != self.connection.info.dbname:
             return None
-        found = self.read(_TABLES, schema=parts[-2] if len(parts) > 1 else None, name=parts[-1]).fetchall()
+        wanted = {"schema": parts[-2] if len(parts) > 1 else None, "name": parts[-1]}
+        found = self.read(_TABLES.format(_COLUMNS), **wanted).fetchall()
         chosen = match_name(parts[-1], {name for _, name, _ in found})
         if chosen is None:
             return None
-        schema, name, oid = next(row for row in found if row[1] == chosen)
-        fields = self.read(_COLUMNS, table=oid).fetchall()
-        columns = tuple(Column(field, portable(base, enum), native) for field, native, base, enum in fields)
+        schema, name, fields = next(row for row in found if row[1] == chosen)
+        columns = tuple(Column(field, portable(base, kind == "e"), native) for field, native, base, kind in fields)
         return Relation(build.table(schema, name), columns)
 
     def tables(self, *schema: str) -> list[str]:
-        return sorted(row[1] for row in self.read(_TABLES, schema=schema[-1] if schema else None, name=None))
+        found = self.read(_TABLES.format("NULL"), schema=schema[-1] if schema else None, name=None)
+        return sorted(row[1] for row in found)
 
     def describe(self, query: exp.Query) -> tuple[Column, ...]:
         fields = self.read(self.sql(build.select([exp.Star()], query).limit(0))).description
@@ -168,8 +169,7 @@ class Engine(Writable):
             return Rows([field.name for field in cursor.description], cursor.fetchall())
 
     def stream(self, query: exp.Query) -> Iterator[Sequence[tuple[Any, ...]]]:
-        with self.transaction(keep=False), self._guarded():
-            self._run("SET LOCAL transaction_read_only = on")
+        with self.transaction(keep=False, read_only=True), self._guarded():
             self._run(f"DECLARE assay_rows NO SCROLL CURSOR FOR {self.sql(query)}")
             yield from iter(lambda: self._run("FETCH 10000 FROM assay_rows").fetchall(), [])
 
