@@ -2,9 +2,12 @@
 
 import os
 import random
+import shutil
+from datetime import date, timedelta
 
 import pytest
 
+from assay.ledger import Ledger
 from tests.support.site import Site, outcomes, verdict
 
 DAILY = "partition: {column: at, every: day, start: 2024-01-01}\n"
@@ -125,6 +128,114 @@ def test_a_parent_that_changes_sorts_the_rows_of_unchanged_files_anew(site):
     parent(2, 3, 4)
     assert (judged(site.load()), site.ids("raw.t")) == ([1, 2, 4], [2, 3, 4])
     assert (judged(site.load()), site.ids("assay_raw.quarantine_t")) == ([4], [1])
+
+
+@pytest.fixture(params=["ingestion", "quality"])
+def gate(request, tmp_path):
+    return AtGate(Site(tmp_path, f"duckdb:///{tmp_path}/w.duckdb"), request.param)
+
+
+class AtGate:
+    """A daily table with its rules at one gate, and a parent."""
+
+    def __init__(self, site, name):
+        self.site, self.name = site, name
+
+    def define(self, rule):
+        rules = f"rules: [{rule}]"
+        self.site.table(*((DAILY + rules, "") if self.name == "ingestion" else (DAILY, rules)))
+        self.deliver(*(f"{id},{day}" for id, day in enumerate(DAYS, 1)))
+
+    def deliver(self, *rows):
+        deliver_long_ago(self.site, "id,at", *rows)
+
+    def parent(self, *ids):
+        self.site.table(table="p")
+        self.site.deliver("id", *map(str, ids), name="p")
+        self.site.run("p")
+
+    def run(self):
+        loaded = self.site.load()
+        return loaded if self.name == "ingestion" else self.site.publish()
+
+
+KNOWN = "name: known, expression: id in (select id from p), scope: table"
+
+
+def test_a_whole_table_that_recovers_ends_the_incidents_of_all_partitions(gate):
+    gate.parent(2, 3, 4)
+    gate.define(f"{{{KNOWN}, blocking: false}}")
+    gate.run()
+    gate.parent(1, 2, 3, 4)
+    assert (judged(gate.run()), gate.site.incidents()) == ([1, 2, 3, 4], [])
+    assert judged(gate.run()) == [4]
+
+
+def test_a_whole_table_that_fails_blocks_all_partitions_and_one_override_admits_them(gate):
+    gate.parent(1, 2, 3, 4)
+    gate.define(f"{{{KNOWN}}}")
+    gate.run()
+    gate.parent(2, 3, 4)
+    assert outcomes(gate.run()) == dict.fromkeys(DAYS, "blocked")
+    gate.site.override("known", partition="all")
+    assert not any(each.blockers for each in gate.run())
+
+
+def test_groups_that_a_table_expects_of_itself_are_those_of_all_partitions(gate):
+    gate.define("{row_count: {min: 1}, group_by: id, expect_groups: t.id}")
+    gate.deliver(*(f"1,{day}" for day in DAYS))
+    gate.run()
+    gate.deliver(*(f"1,{day}" for day in DAYS), f"2,{DAYS[3]}")
+    assert list(outcomes(gate.run()).values())[:3] == ["blocked"] * 3
+
+
+def test_an_anomaly_is_judged_again_once_it_is_accepted_or_its_past_changes(gate):
+    days = [str(date(2024, 1, 1) + timedelta(days=n)) for n in range(40)]
+    values = [1000 if n == 35 else 100 + n % 3 for n in range(40)]
+
+    def run():
+        attempts = gate.run()
+        warned = [days.index(each.partition) for each in attempts if verdict([each], "a").status != "pass"]
+        return warned, days.index(next(each.partition for each in attempts if not each.recalled))
+
+    gate.define("{anomaly: sum(id), name: a}")
+    gate.deliver(*map("{},{}".format, values, days))
+    assert (run(), run()) == (([35], 0), ([35], 39))
+    with Ledger(gate.site.ledger_url) as ledger:
+        ledger.accept("t", "a", "ada", "a sale")
+    assert (run(), run()) == (([], 35), ([], 39))
+    values[30:35] = [10] * 5
+    gate.deliver(*map("{},{}".format, values, days))
+    if gate.name == "quality":
+        gate.site.load()
+        gate.site.publish(only_pending=True)
+        assert run()[1] == 35
+
+
+def test_nothing_is_recalled_from_a_ledger_that_has_missed_a_run(gate):
+    ledger, backup = gate.site.folder / "ledger.sqlite", gate.site.folder / "backup"
+    gate.parent(1, 2, 3, 4)
+    gate.define("{references: id, to: p.id, severity: warn}")
+    gate.run()
+    shutil.copy(ledger, backup)
+    gate.parent(2, 3, 4)
+    gate.run()
+    shutil.copy(backup, ledger)
+    assert verdict(gate.run()[:1], "references_id").status == "warn"
+
+
+@pytest.mark.parametrize("partition", ["", DAILY], ids=["whole", "daily"])
+def test_a_quarantined_row_that_was_edited_by_hand_is_not_taken_for_the_files(site, partition, monkeypatch):
+    site.table(f"{partition}allow_empty: true\nrules: [{{between: id, min: 2, quarantine: true}}]")
+    deliver_long_ago(site, "id,at", *(f"{id},{day}" for id, day in enumerate(DAYS, 1)))
+    site.load()
+    with monkeypatch.context() as patch:
+        patch.delattr("assay.inputs.arrivals.Source.stage")
+        site.load()
+    site.sql("update assay_raw.quarantine_t set id = 7")
+    site.table(f"{partition}allow_empty: true")
+    site.load()
+    assert site.ids("raw.t") == [1, 2, 3, 4]
 
 
 RULES = [

@@ -109,7 +109,7 @@ class SourceOffer:
         if target.file.query and not target.accumulates:
             return Rebuild(target, self.context, batch)
         if batch.unchanged:
-            return Unchanged(target, self.context, batch, reads_member=self.reads_member)
+            return Unchanged(target, self.context, batch, recalls=not self.reads_member)
         load = _LOADS[target.file.header.load](target, self.context, batch)
         return self._without_rolled_back(load) if isinstance(load, Replace) and target.direct else load
 

@@ -64,6 +64,9 @@ def _opened(offer: Offer) -> Load | Ruling:
 def _ruled(offers: Sequence[Offer], opened: Sequence[Load | Ruling], group: str) -> list[Ruling]:
     known = {each: Known.of(each) for each in opened if isinstance(each, Load)}
     decisions = decide_together(list(known), known)
+    wider = [each.widened(decisions[each]) if isinstance(each, Load) else each for each in opened]
+    if wider != list(opened):
+        return _ruled(offers, wider, group)
     attempts = [each.attempts if isinstance(each, Ruling) else [*decisions[each].attempts.values()] for each in opened]
     if offers[1:] and (faults := [fault for each in attempts if (fault := _fault(each))]):
         for decision in decisions.values():

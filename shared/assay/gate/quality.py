@@ -162,7 +162,7 @@ class _Offer:
             return
         request.standing = standing.among(request.keys, lambda s: s.own_inputs == request.own_inputs[s.partition])
         if not due.only_pending:
-            recalled = standing.recalled(request.standing, "raw")
+            recalled = standing.recalled(request.keys, request.standing, "raw")
             request.standing, request.recalled = set(recalled), list(recalled.values())
         request.keys = [key for key in request.keys if key not in request.standing]
 

@@ -1,22 +1,29 @@
 """The partitions whose last verdicts still stand, so that a gate need not judge them again."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
+from itertools import takewhile
 
-from assay.checking.scope import Scope
+from assay.checking.scope import Scope, folded
 from assay.errors import RuleError
 from assay.gate.context import GateContext
 from assay.gate.parents import Parents, spelt
 from assay.inputs.batch import Target
 from assay.judging.parents import ParentChange
 from assay.partitions import Key, partitions_in
+from assay.project.tablefile import TableFile
 from assay.results import DELIVERY, Attempt, Subject
+from assay.rules._grouping import GroupingRule
+from assay.rules.anomaly import Kind as Anomaly
 from assay.rules.base import Rule
 from assay.rules.references import Kind as References
 from assay.storage.records import Mark, Slice
 from assay.warehouse import Relation
+
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
 @dataclass
@@ -80,21 +87,65 @@ class Standing:
                 return set(partitions_in(engine, cut, found)) if found else set()
         raise RuleError(f"{rule.name} reads a table that has changed.")
 
-    def recalled(self, keys: Collection[Key], subject: Subject) -> dict[Key, Attempt]:
-        """The last attempts on some standing partitions, as far as the ledger has them and no rule reads the clock."""
-        file, current = self.target.file, self.target.index.current
-        if not keys or not all(rule.judges_whole or rule.is_repeatable for rule in file.rules):
+    def recalled(self, asked: Collection[Key], standing: Collection[Key], subject: Subject) -> dict[Key, Attempt]:
+        """The last attempts on some standing partitions, as far as the ledger has them and a rerun would agree."""
+        file = self.target.file
+        if not standing or not all(rule.judges_whole or _keeps_to_partition(rule, file) for rule in file.rules):
             return {}
-        rules, found = {rule.name: rule for rule in file.rules}, {}
-        for last in self.context.run.journal.latest(file.table, self.context.gate):
-            same = last.partition in keys and last.version == current[last.partition].id
-            same = same and last.rules_hash == file.rules_hash and last.subject == subject
-            by_name = {result.name: result for result in last.results}
-            whole = last.outcome in ("loaded", "published") and by_name.keys() == {DELIVERY, *rules}
-            if same and whole and by_name[DELIVERY].status == "pass":  # its warnings are of that one run
-                results = [by_name[name] for name in (DELIVERY, *rules)]
-                found[last.partition] = replace(last, results=results, recalled=True)
-        return found
+        lasts = (last for last in self._latest() if last.partition in standing and last.subject == subject)
+        found = {last.partition: _in_order(last, file) for last in lasts if self._can_recall(last)}
+        learning = [rule for rule in file.rules if isinstance(rule, Anomaly) and not rule.judges_whole]
+        return self._with_same_past(found, asked, learning) if learning else found
+
+    def _latest(self) -> list[Attempt]:
+        """None from a ledger that has missed the last run, as one does that is restored from a backup."""
+        found = self.context.run.journal.latest(self.target.file.table, self.context.gate)
+        newest = self.target.index.newest
+        return found if newest and any(last.at >= newest.at for last in found) else []
+
+    def _can_recall(self, last: Attempt) -> bool:
+        """One that is later than its slice was never committed. The warnings of `delivery` are of one run."""
+        file, record = self.target.file, self.target.index.current[last.partition]
+        same = last.version == record.id and last.at <= record.at and last.rules_hash == file.rules_hash
+        statuses, names = {each.name: each.status for each in last.results}, {rule.name for rule in file.rules}
+        if not same or last.outcome not in ("loaded", "published") or statuses.keys() != {DELIVERY, *names}:
+            return False
+        of_whole = (statuses[rule.name] for rule in file.rules if rule.judges_whole)
+        return statuses[DELIVERY] == "pass" and all(status in ("pass", "warn") for status in of_whole)
+
+    def _with_same_past(
+        self, found: Mapping[Key, Attempt], asked: Collection[Key], rules: Sequence[Rule]
+    ) -> dict[Key, Attempt]:
+        """An anomaly's verdict rests on the partitions before it, and on which values have been accepted."""
+        current, table = self.target.index.current, self.target.file.table
+        history = self.context.run.journal.history(table, self.context.gate)
+        points = (point for rule in rules for point in history.points(rule.name, limit=len(current) + len(asked)))
+        accepted = {point.partition for point in points if point.accepted and point.status != "pass"}
+        unsure, kept, changed = (set(asked) - found.keys()) | (accepted & found.keys()), {}, _LONG_AGO
+        for key in takewhile(lambda key: key not in unsure, sorted({*current, *asked}, key=str)):
+            changed = max(changed, current[key].changed_at)
+            if key in found and found[key].at >= changed:
+                kept[key] = found[key]
+        return kept
+
+
+def _keeps_to_partition(rule: Rule, file: TableFile) -> bool:
+    """In `expect_groups`, the table's own name means all its partitions."""
+    expected = isinstance(rule, GroupingRule) and rule.expect_groups
+    read = expected.tables(rule.origin.dialect) if expected else ()
+    return rule.is_repeatable and set(map(folded, read)) <= set(map(folded, file.parents))
+
+
+def _in_order(last: Attempt, file: TableFile) -> Attempt:
+    by_name = {result.name: result for result in last.results}
+    results = [by_name[DELIVERY], *(by_name[rule.name] for rule in file.rules)]
+    return replace(last, results=results, recalled=True)
+
+
+def outdates(attempts: Iterable[Attempt], earlier: Iterable[Attempt]) -> bool:
+    """A verdict on the whole table is every partition's, so a new one must block, or clear, them all."""
+    today = {(each.name, each.status) for attempt in attempts for each in attempt.results if each.of_whole_table}
+    return any(not today <= {(each.name, each.status) for each in attempt.results} for attempt in earlier)
 
 
 def among_recalled(attempts: list[Attempt], earlier: Sequence[Attempt]) -> list[Attempt]:

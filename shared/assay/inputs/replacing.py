@@ -3,11 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from sqlglot import exp
+
 from assay.errors import RuleError, SourceError
 from assay.inputs.arrivals import Arrival, Source
 from assay.inputs.batch import Batch, Target
+from assay.partitions import by_partition
+from assay.sql import build
 from assay.storage import rows
-from assay.storage.records import RELOAD, Delivery, VersionIndex, digest
+from assay.storage.quarantine import REASONS
+from assay.storage.records import RELOAD, Delivery, Slice, VersionIndex, digest
+from assay.warehouse import Relation
 
 
 def batches(target: Target) -> Iterator[Batch]:
@@ -61,21 +67,27 @@ def _as_stored(target: Target, source: Source) -> Batch | None:
         s.undone or RELOAD in s.unjudged for s in slices
     ):
         return None
-    keys, expected = sorted((each.partition for each in slices), key=str), sum(each.quarantined for each in slices)
-    found, aside = (
-        cut.within(target.engine, stored, keys) if cut else stored,
-        target.side("quarantine") if expected else None,
-    )
-    aside = aside and (cut.within(target.engine, aside, keys) if cut else aside)
-    if expected and (
-        not aside or not set(stored.columns) <= set(aside.columns) or target.engine.count(aside) != expected
-    ):
-        return None
     if not target.settings.same_partitioning(index.newest):
         return None
     if cut and set(index.newest.columns) != set(stored.names):  # the files may lack a column that a rule needs
         return None
+    keys = sorted((each.partition for each in slices), key=str)
+    found, aside = cut.within(target.engine, stored, keys) if cut else stored, None
+    if any(each.quarantined for each in slices) and not (aside := _as_set_aside(target, stored, slices)):
+        return None
     return Batch("source", rows.union(found, aside), keys=keys if cut else None, offered=source.listing, unchanged=True)
+
+
+def _as_set_aside(target: Target, stored: Relation, slices: Sequence[Slice]) -> Relation | None:
+    """The quarantined rows of these slices. None if any has expired, or was retyped or edited by hand."""
+    engine, cut, found = target.engine, target.settings.partitioning, target.side("quarantine")
+    if found is None or not set(stored.columns) <= set(found.columns):
+        return None
+    found = cut.within(engine, found, [each.partition for each in slices]) if cut else found
+    checksum = exp.Sum(this=engine.row_hash([*stored.cells(), build.column(REASONS)]))
+    sums = by_partition(engine, cut, found, build.count_rows(), checksum)
+    recorded = {each.partition: (each.quarantined, each.aside) for each in slices if each.quarantined}
+    return found if {key: (count, str(total)) for key, (count, total) in sums.items()} == recorded else None
 
 
 def _as_known(target: Target, arrivals: list[Arrival]) -> list[Arrival]:

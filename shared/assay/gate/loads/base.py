@@ -161,6 +161,10 @@ class Load(ABC):
         """Those of the passing partitions that must wait for one that does not, each with the reason."""
         return {}
 
+    def widened(self, decision: Decision) -> "Load":
+        """Itself, or a load of all that was asked for, if the decision outdates the verdicts that it recalled."""
+        return self
+
     def with_recalled(self, attempts: list[Attempt]) -> list[Attempt]:
         """Its attempts, and the earlier ones on partitions that it had no need to judge."""
         return attempts

@@ -11,7 +11,7 @@ from assay.errors import RuleError
 from assay.gate import quarantine
 from assay.gate.context import GateContext
 from assay.gate.loads.base import REPARTITIONED, Counts, Decision, Findings, Load
-from assay.gate.standing import among_recalled
+from assay.gate.standing import among_recalled, outdates
 from assay.gate.writing import add_release, new_write
 from assay.inputs.batch import Target
 from assay.inputs.raw import Upstream
@@ -146,6 +146,13 @@ class Publication(Load):
             "own_inputs": request.own_inputs.get(key, ""),
             "parents": request.parents,
         }
+
+    def widened(self, decision: Decision) -> Load:
+        if not outdates(decision.attempts.values(), self.request.recalled):
+            return self
+        keys = sorted({*self.keys, *self.request.standing}, key=str)
+        request = replace(self.request, keys=keys, standing=set(), recalled=[])
+        return Publication(self.target, self.context, self.upstream, request)
 
     def with_recalled(self, attempts: list[Attempt]) -> list[Attempt]:
         return among_recalled(attempts, [each for each in self.request.recalled if each.partition not in self.keys])

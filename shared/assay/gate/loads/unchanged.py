@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from assay.checking.scope import folded
 from assay.gate.context import GateContext
-from assay.gate.loads.base import Decision
+from assay.gate.loads.base import Decision, Load
 from assay.gate.loads.replace import Replace
-from assay.gate.standing import Standing, among_recalled
+from assay.gate.standing import Standing, among_recalled, outdates
 from assay.inputs.batch import Batch, Target
 from assay.partitions import Key
 from assay.project.tablefile import TableFile
@@ -18,11 +18,11 @@ from assay.storage.records import Slice
 class Unchanged(Replace):
     checksums = False
 
-    def __init__(self, target: Target, context: GateContext, batch: Batch, *, reads_member: bool) -> None:
-        """`reads_member` says that its rules read a table which goes through the gate with it."""
+    def __init__(self, target: Target, context: GateContext, batch: Batch, *, recalls: bool) -> None:
+        """Without `recalls`, it judges every partition of the batch."""
         assert batch.rows is not None
-        self.standing = Standing(target, context, batch.rows)
-        self.recalled = {} if reads_member else self._recall(batch)
+        self.standing, self._asked = Standing(target, context, batch.rows), batch
+        self.recalled = self._recall(batch) if recalls else {}
         found, keys, cut = batch.rows, batch.keys, target.settings.partitioning
         if cut and keys and self.recalled:
             keys = [key for key in keys if key not in self.recalled]
@@ -35,10 +35,15 @@ class Unchanged(Replace):
         file, context = self.standing.target.file, self.standing.context
         if not batch.keys or len(context.selected) < len(file.rules) or _sorts_by_other_partitions(file):
             return {}
-        return self.standing.recalled(self.standing.among(batch.keys, _is_sound), "batch")
+        return self.standing.recalled(batch.keys, self.standing.among(batch.keys, _is_sound), "batch")
 
     def _checksum(self, key: Key, of_rows: str) -> str:
         return self.index.current[key].checksum
+
+    def widened(self, decision: Decision) -> Load:
+        if not outdates(decision.attempts.values(), self.recalled.values()):
+            return self
+        return Unchanged(self.target, self.context, self._asked, recalls=False)
 
     def with_recalled(self, attempts: list[Attempt]) -> list[Attempt]:
         return among_recalled(attempts, list(self.recalled.values()))
