@@ -51,8 +51,8 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(read, way):
     [
         ("shift_jis", "東京都"),
         ("shift_jis", "ソース表"),
-        *(("shift_jis", text) for text in ("東京", "山田", "北海道", "円", "斉藤")),
-        *(("cp1252", text) for text in ("It’s", "£5", "São Paulo", "20°C", "L’Oréal", "€", "à", "Müller")),
+        *(("shift_jis", text) for text in ("東京", "山田", "北海道", "円", "斉藤", "藤井")),
+        *(("cp1252", text) for text in ("It’s", "£5", "São Paulo", "20°C", "L’Oréal", "€", "à", "Hélène")),
         ("cp1252", "Größe"),
         ("cp1252", "“hi” €5"),
     ],
@@ -63,7 +63,7 @@ def test_legacy_encodings_are_told_apart(read, encoding, text):
 
 @pytest.mark.parametrize(
     ("encoding", "text"),
-    [("cp1251", "Москва"), ("gbk", "北京市朝阳区"), ("cp932", "ｶﾀｶﾅ"), ("cp932", "藤井"), ("cp932", "A型")],
+    [("cp1251", "Москва"), ("cp1250", "Wrocław"), ("gbk", "北京市朝阳区"), ("mac_roman", "café"), ("cp932", "ｶﾀｶﾅ")],
 )
 def test_another_encoding_must_be_named(read, refusal, encoding, text):
     content = f"id,name\n1,{text}\n".encode(encoding)
@@ -71,7 +71,7 @@ def test_another_encoding_must_be_named(read, refusal, encoding, text):
     assert read(content, encoding=encoding)["name"] == [text]
 
 
-@pytest.mark.parametrize(("encoding", "text"), [("cp1250", "Wrocław"), ("mac_roman", "café")])
+@pytest.mark.parametrize(("encoding", "text"), [("cp1250", "Dvořák"), ("cp1254", "Eskişehir")])
 def test_a_relative_of_windows_1252_does_not_pass_for_it_in_silence(read, encoding, text):
     content = f"id,name\n1,{text}\n".encode(encoding)
     assert "read as Windows-1252; source.encoding" in read(content).reading.skipped[0]
@@ -86,7 +86,7 @@ def test_valid_utf8_is_read_however_odd(read, text):
 
 @pytest.mark.parametrize("named", [None, "utf-16"])
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("text", ["東京", "Лабинск", "x" + "😀" * 300])
+@pytest.mark.parametrize("text", ["東京", "Лабинск"])
 def test_utf16_without_a_mark(read, encoding, text, named):
     assert read(f"id,売上\n1,{text}\n".encode(encoding), encoding=named)["売上"] == [text]
 

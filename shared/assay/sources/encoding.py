@@ -1,4 +1,8 @@
-"""Asking charset_normalizer for a text file's encoding, and reading the file's lines in it."""
+"""Telling a text file's encoding, and reading its lines in it.
+
+No library tells the encoding here, since a wrong answer alters values. Limited to these encodings, charset_normalizer
+and chardet each misread 1 to 3% of small files in Windows-1252 or Shift_JIS, and half of those in damaged UTF-8.
+"""
 
 import codecs
 import re
@@ -6,93 +10,98 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from charset_normalizer import CharsetMatches, from_bytes
-from charset_normalizer.utils import identify_sig_or_bom
-
 from assay.errors import SourceError
 from assay.sources.context import ReadContext
 from assay.sources.files import CHUNK
 from assay.sources.unpack import PlainFile
 
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 _LEGACY = {"cp1252": "Windows-1252", "cp932": "Shift_JIS"}
 _UNDECODED = re.compile("[\udc80-\udcff]")
-_WORD = re.compile(rb"[A-Za-z]?(?:[\x80-\xff][@-~]?)+[A-Za-z]{0,2}")  # [@-~] may be a character's second byte
-
-# These are tuned together, to the library's measures.
-_FILLER = b" ab    "  # or a word such as "€" or "à" would be all symbols or accents, which counts as chaos
-_MOST_CHAOS = 0.55
-_RARE_KANJI = 0.2  # the chaos of text that has no common ones, as when "São" is read as Shift_JIS
-_TWO_BYTES = 0.11  # the multi_byte_usage of one such character to a word
+_FOREIGN_RUN = re.compile(r"([A-Za-z]?)([^\x00-\x7f]+)(?=([A-Za-z]?))")
+_ODD_IN_WESTERN_TEXT = re.compile(
+    r"[À-ÿ]{4}|[^\x00-\x7f]{6}"  # another alphabet
+    r"|[A-Za-z][¡-©«¬¯-±³¶¸-¿][a-z]|[a-z][ŠŽŸŒˆ‡‰ƒ]"  # a symbol or a capital where a small letter belongs
+    r"|[¡-¿]{2}[¡-ß]|[¡-ß][¡-¿]{2}|[¡-¿][À-ß][¡-¿]"  # half-width katakana
+    r"|[\udc80-\udcff]"
+)
 
 
 def detect_encoding(context: ReadContext, file: PlainFile, *, whole: bool) -> str:
     """Without `whole`, a file that opens in UTF-8 is taken for it, and the caller must notice if it is not."""
-    found = _encoding(file.path, context.source.encoding, whole)
-    if found is None:
-        raise SourceError(
-            f"{file.label} is not text, or its encoding is not certain; "
-            "set source.encoding, such as windows-1252, shift_jis or utf-16-le."
-        )
+    found = _encoding(file.path, file.label, context.source.encoding, whole)
     if found in _LEGACY and not context.source.encoding:
         context.skip(f"Text that is not UTF-8 was read as {_LEGACY[found]}; source.encoding says if it is another.")
-    return codecs.lookup(found).name
-
-
-def _encoding(path: Path, declared: str | None, whole: bool) -> str | None:
-    with path.open("rb") as stream:
-        head = stream.read(512)
-    marked, _ = identify_sig_or_bom(head)
-    name = codecs.lookup(marked or declared or "utf-8").name
-    if marked or (declared and name != "utf-16"):  # "utf-16" leaves the byte order open
-        return {"shift_jis": "cp932", "utf-8-sig": "utf-8"}.get(name, name)
-    if declared or b"\0" in head[:64]:
-        sample, damage = _ascii_pairs(head), _damage(head)
-        encodings = ["utf_16_le", "utf_16_be"] if declared else ["utf_16_le", "utf_16_be", "utf_8"]
-    else:
-        sample, encodings = _sample_of_words(path, whole), list(_LEGACY)
-        if (damage := _damage(sample)) <= 0.5:
-            return "utf-8"  # the reader will name any damaged line
-    matches = from_bytes(sample, cp_isolation=encodings, threshold=2, preemptive_behaviour=False, enable_fallback=False)
-    found = _settled(matches)
-    if found in (None, "cp1252") and not declared and damage <= 0.9:
-        return "utf-8"  # Windows-1252 would take nearly any bytes
     return found
 
 
-def _ascii_pairs(head: bytes) -> bytes:
-    """These decode as UTF-8 and UTF-16 alike, wherever the head was cut. One ESC would fix the chaos at 1."""
-    return b"".join(pair for pair in re.findall(b"(?s)..", head) if pair.isascii() and b"\x1b" not in pair)
+def _encoding(path: Path, label: str, declared: str | None, whole: bool) -> str:
+    with path.open("rb") as stream:
+        head = stream.read(CHUNK)
+    for mark, encoding in _MARKS.items():
+        if head.startswith(mark):
+            return encoding
+    if declared:
+        name = codecs.lookup(declared).name
+        if name != "utf-16":  # without a mark, the byte order is still to be found
+            return {"shift_jis": "cp932", "utf-8-sig": "utf-8"}.get(name, name)
+    even, odd = head[:4096:2].count(0), head[1:4096:2].count(0)
+    if declared or abs(even - odd) > len(head[:4096]) / 10:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    if _is_utf8(path, whole):
+        return "utf-8"
+    with path.open("rb") as stream:
+        sample = b"".join(islice((line for line in stream if not line.isascii()), 2000))[:CHUNK]
+    return _legacy_encoding(sample, label)
 
 
-def _sample_of_words(path: Path, whole: bool) -> bytes:
-    """A few words are repeated, since the library does not judge so little."""
-    words = dict.fromkeys(islice(_words(path, whole), 2000))
-    return b"".join(word + _FILLER for word in words) * (16 // (len(words) or 1) + 1)
+def _is_utf8(path: Path, whole: bool) -> bool:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with path.open("rb") as stream:
+        try:
+            while chunk := stream.read(CHUNK):
+                decoder.decode(chunk)
+                if not whole:
+                    return True
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError:
+            return False
+    return True
 
 
-def _words(path: Path, whole: bool) -> Iterator[bytes]:
-    """What is not ASCII, with the letters around it. The rest of a file says nothing of its encoding."""
-    with path.open(encoding="latin-1", newline="") as stream:  # as text, so that a line may end in CR
-        while chunk := stream.read(CHUNK) + stream.readline():
-            lines = [] if chunk.isascii() else chunk.encode("latin-1").splitlines()
-            yield from (word[0] for line in lines if not line.isascii() for word in _WORD.finditer(line))
-            if not whole:
-                return
+def _legacy_encoding(sample: bytes, label: str) -> str:
+    """Shift_JIS or Windows-1252, each only where the text that it gives is plausible."""
+    as_utf8 = sample.decode("utf-8", "surrogateescape")
+    damage = len(_UNDECODED.findall(as_utf8)) / len(re.findall(r"[^\x00-\x7f]", as_utf8) or " ")
+    if damage <= 0.5:
+        return "utf-8"  # with damage, whose line the reader will name
+    if _is_japanese(sample.decode("cp932", "replace")):
+        return "cp932"
+    if b"\0" in sample:
+        raise SourceError(f"{label} is not text, nor a format that Assay reads.")
+    if not _ODD_IN_WESTERN_TEXT.search(sample.decode("cp1252", "surrogateescape")):
+        return "cp1252" if damage > 0.9 else "utf-8"  # it would take the sound characters of UTF-8 too
+    from charset_normalizer import from_bytes
+
+    likely = from_bytes(sample).best()
+    hint = f" (it may be {likely.encoding})" if likely else ""
+    raise SourceError(f"{label} is not in UTF-8, and its encoding is not certain{hint}; set source.encoding.")
 
 
-def _damage(content: bytes) -> float:
-    """Of what is not ASCII, the share that is not UTF-8 either."""
-    text = content.decode(errors="surrogateescape")
-    return len(_UNDECODED.findall(text)) / (len(text) - len(text.encode("ascii", "ignore")) or 1)
-
-
-def _settled(matches: CharsetMatches) -> str | None:
-    """None where the matches leave it open."""
-    found = {match.encoding: match for match in matches if match.chaos < _MOST_CHAOS or match.encoding == "utf_8"}
-    japanese = found.pop("cp932", None)
-    if japanese and japanese.multi_byte_usage > _TWO_BYTES and (chaos := round(japanese.chaos, 3)) <= _RARE_KANJI:
-        return "cp932" if chaos < _RARE_KANJI or len(matches) == 1 else None
-    return "utf_8" if "utf_8" in found else next(iter(found), None)
+def _is_japanese(text: str) -> bool:
+    """Western accents also decode as Shift_JIS, but to rare or lone characters in the middle of Latin words."""
+    common = total = 0
+    for before, run, after in _FOREIGN_RUN.findall(text):
+        total += len(run)
+        if len(run) > 1 or not (before or after):
+            common += sum(b"\x81\x40" <= letter.encode("cp932", "replace") <= b"\x98\x72" for letter in run)
+    return common > 0.6 * total and text.count("\ufffd") <= 0.01 * total
 
 
 def read_lines(path: Path, label: str, encoding: str) -> Iterator[str]:
