@@ -238,6 +238,23 @@ def test_a_quarantined_row_that_was_edited_by_hand_is_not_taken_for_the_files(si
     assert site.ids("raw.t") == [1, 2, 3, 4]
 
 
+def test_files_whose_columns_have_moved_are_not_read_or_written_again(site, monkeypatch):
+    site.table(f"{DAILY}allow_empty: true\nrules: [{{between: id, max: 3, quarantine: true}}]")
+    deliver_long_ago(site, "id,at", f"1,{DAYS[0]}")
+    site.load()
+    deliver_long_ago(site, "at,id", *(f"{day},{id}" for id, day in enumerate(DAYS, 1)))
+    site.load()
+    monkeypatch.delattr("assay.inputs.arrivals.Source.stage")
+    assert not any(each.changed for each in site.load())
+    assert (site.ids("raw.t"), site.ids("assay_raw.quarantine_t")) == ([1, 2, 3], [4])
+
+
+def test_a_file_that_has_dropped_a_partition_goes_on_warning_of_it(site):
+    load_with(site, "")
+    deliver_long_ago(site, "id,at", f"1,{DAYS[0]}", f"3,{DAYS[2]}")
+    assert [verdict(site.load(), "delivery").status for _ in range(2)] == ["warn", "warn"]
+
+
 RULES = [
     "{between: id, max: 7, quarantine: true}",
     "{between: id, min: 2, severity: warn, name: low}",

@@ -71,11 +71,17 @@ def _as_stored(target: Target, source: Source) -> Batch | None:
         return None
     if cut and set(index.newest.columns) != set(stored.names):  # the files may lack a column that a rule needs
         return None
-    keys = sorted((each.partition for each in slices), key=str)
+    keys, stored = sorted((each.partition for each in slices), key=str), _in_order(stored, index.newest.columns)
     found, aside = cut.within(target.engine, stored, keys) if cut else stored, None
     if any(each.quarantined for each in slices) and not (aside := _as_set_aside(target, stored, slices)):
         return None
     return Batch("source", rows.union(found, aside), keys=keys if cut else None, offered=source.listing, unchanged=True)
+
+
+def _in_order(stored: Relation, names: Sequence[str]) -> Relation:
+    """As the files have the columns, since a checksum depends on their order."""
+    places = {name: at for at, name in enumerate(names)}
+    return replace(stored, columns=tuple(sorted(stored.columns, key=lambda each: places.get(each.name, len(places)))))
 
 
 def _as_set_aside(target: Target, stored: Relation, slices: Sequence[Slice]) -> Relation | None:

@@ -185,7 +185,8 @@ class Replace(DeliveredLoad):
         if not self.replays:
             self._hold(write, decision)
             write.deliveries = [] if self.batch.unchanged else list(self._deliveries(write, decision))
-        whole = self.batch.offered and not decision.blocked and not self.outside
+        warned = any(each.results[0].status == "warn" for each in decision.attempts.values())  # it may hold next time
+        whole = self.batch.offered and not decision.blocked and not self.outside and not warned
         write.after.head = replace(
             write.after.head, offered=offered_mark(self.batch.offered, write.after) if whole else ""
         )
