@@ -291,3 +291,18 @@ def test_unchanged_files_fare_as_if_they_were_read_again(tmp_path, seed):
             found.append((verdicts, site.rows("raw.t"), site.ids("assay_raw.quarantine_t") or []))
         assert found[0] == found[1]
     assert recalled
+
+
+def test_a_rule_that_reads_a_file_judges_them_all(tmp_path):
+    site, allowed = Site(tmp_path, f"duckdb:///{tmp_path}/w.duckdb"), tmp_path / "allowed.txt"
+    allowed.write_text("id\n1\n2\n3\n4\n")
+    load_with(site, f"""{{expression: "id in (select id from read_csv('{allowed}'))"}}""")
+    allowed.write_text("id\n2\n3\n4\n")
+    assert list(outcomes(site.load()).values()) == ["blocked", "loaded", "loaded", "loaded"]
+
+
+def test_so_does_another_version_of_assay(site, monkeypatch):
+    load_with(site, "{between: id, min: 1}")
+    site.publish()
+    monkeypatch.setattr("assay.gate.standing.assay_version", lambda: "99.0")
+    assert judged(site.load()) == judged(site.publish()) == [1, 2, 3, 4]

@@ -46,9 +46,14 @@ def _reads_clock(node: Sql) -> bool:
     return isinstance(node, _CLOCKS) or (is_word and bool(_CLOCK_WORDS.search(node.name)))
 
 
+def _reads_function(node: Sql) -> bool:
+    """Such as read_csv, whose rows no gate watches."""
+    return isinstance(node, exp.Table) and not isinstance(node.this, exp.Identifier)
+
+
 def may_vary(tree: Sql) -> bool:
     """Whether SQL may give the same tables another answer tomorrow."""
-    return any(_reads_clock(node) or isinstance(node, _UNKNOWN) for node in tree.walk())
+    return any(_reads_clock(node) or _reads_function(node) or isinstance(node, _UNKNOWN) for node in tree.walk())
 
 
 def _unsteady(node: Sql) -> str:

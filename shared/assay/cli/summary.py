@@ -74,7 +74,7 @@ def fate(step: Step) -> tuple[str, str]:
     facts += _exceptions(admitted)
     if not blocked:
         return admitted[0].outcome, ", ".join(facts)
-    if keys := [attempt.partition for attempt in blocked if attempt.partition]:
+    if keys := list(dict.fromkeys(attempt.partition for attempt in blocked if attempt.partition)):
         facts.append(f"held back: {', '.join(keys[:5])}{f' and {len(keys) - 5:,} more' if len(keys) > 5 else ''}")
     if held := [name for attempt in blocked for name in attempt.deliveries]:
         facts.append(f"held: {', '.join(list(dict.fromkeys(held))[:5])}")

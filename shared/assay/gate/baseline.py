@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.metadata import version
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -17,7 +15,7 @@ from assay.rules.references import Kind as References
 from assay.storage import Write, protocol
 from assay.storage.change import Difference
 from assay.storage.layout import Place
-from assay.storage.records import Mark, digest
+from assay.storage.records import Mark, assay_version, digest
 
 _METHOD = 1  # raise it when a rule comes to count other rows than it did
 
@@ -30,13 +28,13 @@ class _Stored:
 
 
 _JSON = TypeAdapter(_Stored)
-_release = cache(lambda: version("assay"))
 
 
 def _basis(load: Load) -> str:
     """All but the rows that the totals depend on."""
     settings, columns = load.target.settings, sorted((each.name, each.native) for each in load.rows.columns)
-    return digest([_METHOD, _release(), load.file.rules_hash, settings.timezone, sorted(settings.sensitive), columns])
+    rules = [_METHOD, assay_version(), load.file.rules_hash]
+    return digest([*rules, settings.timezone, sorted(settings.sensitive), columns])
 
 
 class Known:

@@ -17,7 +17,7 @@ from assay.sources import find_files
 from assay.storage.books import find_stored, with_sensitive_columns
 from assay.storage.change import Difference
 from assay.storage.layout import Layer
-from assay.storage.records import Slice, VersionIndex
+from assay.storage.records import Slice, VersionIndex, assay_version
 from assay.warehouse import Relation, Warehouse
 
 
@@ -153,6 +153,7 @@ class GateContext:
             "at": self.now,
             "changed_at": self.now,
             "rules_hash": self.file.rules_hash,
+            "judged_by": assay_version(),
             "complete": True,
             "rows": 0,
             "quarantined": 0,

@@ -20,7 +20,7 @@ from assay.rules._grouping import GroupingRule
 from assay.rules.anomaly import Kind as Anomaly
 from assay.rules.base import Rule
 from assay.rules.references import Kind as References
-from assay.storage.records import Mark, Slice
+from assay.storage.records import Mark, Slice, assay_version
 from assay.warehouse import Relation
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -107,6 +107,7 @@ class Standing:
         """One that is later than its slice was never committed. The warnings of `delivery` are of one run."""
         file, record = self.target.file, self.target.index.current[last.partition]
         same = last.version == record.id and last.at <= record.at and last.rules_hash == file.rules_hash
+        same = same and record.judged_by == assay_version()
         statuses, names = {each.name: each.status for each in last.results}, {rule.name for rule in file.rules}
         if not same or last.outcome not in ("loaded", "published") or statuses.keys() != {DELIVERY, *names}:
             return False

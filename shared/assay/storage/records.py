@@ -9,6 +9,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
+from importlib.metadata import version
 from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
@@ -27,6 +29,11 @@ Mark = tuple[int, str]  # a version and its release's id, since a table that is 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:16]
+
+
+@cache
+def assay_version() -> str:
+    return version("assay")
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,7 @@ class Slice:
     undone: Undone | None = None
     own_inputs: str = ""  # quality, of a partition: `inputs` without the tables that its rules read
     parents: dict[str, Mark | None] = field(default_factory=dict)  # of a partition: those tables, as it was judged
+    judged_by: str = ""  # the version of Assay, since a later one may correct a rule
 
     def __post_init__(self) -> None:
         self.content = self.content or self.id
