@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks import changes, dbt, iceberg, workload
+from benchmarks import changes, dbt, workload
 from benchmarks.supplies import Supplies, customers, orders, peer
 from benchmarks.timing import Contender, runner
 
@@ -156,5 +156,14 @@ CASES: dict[str, Case] = {
         *dbt.CASES,
     )
 }
+
+
+def append_iceberg(supplies: Supplies) -> str:
+    """`assay run` on TPC-H's lineitem at sf1, into Iceberg through Trino, and then on 1% more."""
+    from benchmarks import iceberg  # large, and a contender's peak memory starts from this process's
+
+    return iceberg.append_iceberg(supplies)
+
+
 # These have no contenders and no times. Each runs once, and gives its own table.
-MEASURES: dict[str, Callable[[Supplies], str]] = {"append_iceberg": iceberg.append_iceberg}
+MEASURES: dict[str, Callable[[Supplies], str]] = {"append_iceberg": append_iceberg}
