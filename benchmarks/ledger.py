@@ -69,7 +69,7 @@ def compare(label: str, ledgers: list[Ledger], work: Callable[[Ledger], object])
 def main(root: Path) -> None:
     for setting in [name for name in os.environ if name.startswith("ASSAY_")]:
         del os.environ[setting]  # nothing here may reach a real receiver
-    (root / "alerts.yaml").write_text("routes: [{url_env: ASSAY_UNUSED, owner: nobody}]")
+    (root / "alerts.yaml").write_text("routes: [{url_env: ASSAY_UNUSED, owner: 'team:data', severity: fail}]")
     ledgers = [Ledger(url) for url in sys.argv[1:] or [f"sqlite:///{root}/{size}.sqlite" for size in SIZES]]
     for ledger, size in zip(ledgers, SIZES, strict=True):
         if ledger.tables():
