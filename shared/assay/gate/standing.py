@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from itertools import takewhile
 
-from assay.checking.scope import Scope, folded
+from assay.checking.scope import Scope
 from assay.errors import RuleError
 from assay.gate.context import GateContext
 from assay.gate.parents import Parents, spelt
@@ -134,7 +134,7 @@ def _keeps_to_partition(rule: Rule, file: TableFile) -> bool:
     """In `expect_groups`, the table's own name means all its partitions."""
     expected = isinstance(rule, GroupingRule) and rule.expect_groups
     read = expected.tables(rule.origin.dialect) if expected else ()
-    return rule.is_repeatable and set(map(folded, read)) <= set(map(folded, file.parents))
+    return rule.is_repeatable and not any(map(file.is_own, read))
 
 
 def _in_order(last: Attempt, file: TableFile) -> Attempt:

@@ -80,7 +80,10 @@ class TableFile:
     def parents(self) -> list[Name]:
         """The other tables that its rules read."""
         named = {folded(name): name for rule in self.rules for name in rule.all_tables()}
-        return [name for key, name in named.items() if key not in (folded(self.name), folded(self.name)[-1:])]
+        return [name for name in named.values() if not self.is_own(name)]
+
+    def is_own(self, name: Name) -> bool:
+        return folded(name) in (folded(self.name), folded(self.name)[-1:])
 
     @cached_property
     def rules_hash(self) -> str:

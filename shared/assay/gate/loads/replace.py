@@ -101,7 +101,10 @@ class Replace(DeliveredLoad):
     def _parents(self) -> dict[str, Mark | None]:
         """Those on which a partition's verdicts rest. A candidate may never come to be."""
         reads_member = parents_in(self.file, self.context.layer) & self.context.candidates.keys()
-        return Parents(self.target).marks() if self.partitioning and not reads_member else {}
+        return self._marks_of_parents() if self.partitioning and not reads_member else {}
+
+    def _marks_of_parents(self) -> dict[str, Mark | None]:
+        return Parents(self.target).marks()
 
     def _checksum(self, key: Key, of_rows: str) -> str:
         return digest([key, [(c.name, c.type) for c in self.arrived.columns], of_rows])

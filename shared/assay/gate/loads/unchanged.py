@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from assay.checking.scope import folded
 from assay.gate.context import GateContext
 from assay.gate.loads.base import Decision, Load
 from assay.gate.loads.replace import Replace
@@ -12,7 +11,7 @@ from assay.partitions import Key
 from assay.project.tablefile import TableFile
 from assay.results import Attempt
 from assay.storage import Write
-from assay.storage.records import Slice
+from assay.storage.records import Mark, Slice
 
 
 class Unchanged(Replace):
@@ -36,6 +35,9 @@ class Unchanged(Replace):
         if not batch.keys or len(context.selected) < len(file.rules) or _sorts_by_other_partitions(file):
             return {}
         return self.standing.recalled(batch.keys, self.standing.among(batch.keys, _is_sound), "batch")
+
+    def _marks_of_parents(self) -> dict[str, Mark | None]:
+        return self.standing.marks
 
     def _checksum(self, key: Key, of_rows: str) -> str:
         return self.index.current[key].checksum
@@ -68,8 +70,5 @@ def _may_be_sorted_anew(target: Target) -> bool:
 
 def _sorts_by_other_partitions(file: TableFile) -> bool:
     """Such a rule sees the rows that those have set aside only while they are judged too."""
-    others = set(map(folded, file.parents))
-    return any(
-        rule.sets_aside and (rule.judges_whole or not others.issuperset(map(folded, rule.all_tables())))
-        for rule in file.rules
-    )
+    sorting = (rule for rule in file.rules if rule.sets_aside)
+    return any(rule.judges_whole or any(map(file.is_own, rule.all_tables())) for rule in sorting)
