@@ -9,10 +9,10 @@ from pathlib import Path
 from assay.errors import counted
 from assay.sources.context import ReadContext
 from assay.sources.files import SourceFile
+from assay.sources.folders import named_folders
 from assay.sources.unpack import PlainFile
 
 _PACKED = re.compile(r"(?i)\.(?:gz|bz2|xz|zip)$")
-_PARTITION = re.compile(r"[^/=]+=[^/]*/")  # the same bytes under another day=… are other rows
 _HEAD = 1 << 16
 
 
@@ -39,12 +39,12 @@ def _listed(pairs: Sequence[tuple[str, str]]) -> str:
 
 
 def _same_content(files: Sequence[PlainFile]) -> list[tuple[str, str]]:
-    """Only files that are alike in size and beginning are read to the end."""
+    """Only files that are alike in size and beginning are read to the end. Under another day=…, the rows differ."""
     for trait in (_size, _beginning):
         traits = [trait(file.path) for file in files]
         counts = Counter(traits)
         files = [file for file, own in zip(files, traits, strict=True) if counts[own] > 1]
-    return _repeats(((_digest(file.path), *_PARTITION.findall(file.label)), file.label) for file in files)
+    return _repeats(((_digest(file.path), *named_folders(file).items()), file.label) for file in files)
 
 
 def _size(path: Path) -> int:

@@ -12,14 +12,14 @@ from assay.sources.unpack import PlainFile
 _MISSING = "__HIVE_DEFAULT_PARTITION__"
 
 
-def _named_folders(file: PlainFile) -> dict[str, str]:
+def named_folders(file: PlainFile) -> dict[str, str]:
     pairs = (folder.partition("=") for folder in file.label.split("/")[:-1])
     return {fold(unquote(name)): unquote(value) for name, equals, value in pairs if name and equals}
 
 
 def folder_values(context: ReadContext, file: PlainFile, own: Iterable[str]) -> dict[str, str | None]:
     """A file's value for each of source.folder_columns. `own` are the columns that it holds itself."""
-    folders, taken, wanted = _named_folders(file), set(map(fold, own)), context.source.folder_columns
+    folders, taken, wanted = named_folders(file), set(map(fold, own)), context.source.folder_columns
     for name in wanted:
         if fold(name) not in folders:
             raise SourceError(f"{file.label} is in no folder named {name}=…, which source.folder_columns needs.")
